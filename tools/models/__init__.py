@@ -1,0 +1,1 @@
+"""Writers of GGUF models for the quick start and the tests."""

@@ -1,0 +1,91 @@
+"""Writes a Llama-architecture model as a GGUF file that llama.cpp serves."""
+
+import tempfile
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import gguf
+import numpy as np
+from numpy.typing import NDArray
+
+type Tensor = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Shape:
+    context: int
+    width: int
+    feed_forward_width: int
+    layers: int
+    heads: int
+    kv_heads: int
+    rope_base: float = 10000.0
+    norm_epsilon: float = 1e-5
+
+
+@dataclass(frozen=True)
+class Tokenizer:
+    """Byte-level BPE that splits text the way SmolLM does."""
+
+    tokens: list[str]
+    control_tokens: frozenset[str]
+    merges: list[str]
+    bos: str
+    eos: str
+    chat_template: str
+
+
+def write_model(
+    out: Path, name: str, shape: Shape, tokenizer: Tokenizer, tensors: Iterable[tuple[str, Tensor]]
+) -> None:
+    """`tensors` carry their GGUF names. `out` appears whole or not at all."""
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=out.parent, prefix=f".{out.name}.") as scratch:
+        partial = Path(scratch) / out.name
+        writer = gguf.GGUFWriter(partial, "llama")
+        try:
+            writer.add_name(name)
+            writer.add_file_type(gguf.LlamaFileType.MOSTLY_F16)
+            _add_shape(writer, shape)
+            _add_tokenizer(writer, tokenizer)
+            for tensor_name, tensor in tensors:
+                # llama.cpp wants norm weights in full precision.
+                dtype = np.float32 if tensor.ndim == 1 else np.float16
+                writer.add_tensor(tensor_name, tensor.astype(dtype))
+            writer.write_header_to_file()
+            writer.write_kv_data_to_file()
+            writer.write_tensors_to_file()
+        finally:
+            writer.close()
+        partial.replace(out)
+
+
+def _add_shape(writer: gguf.GGUFWriter, shape: Shape) -> None:
+    writer.add_context_length(shape.context)
+    writer.add_embedding_length(shape.width)
+    writer.add_feed_forward_length(shape.feed_forward_width)
+    writer.add_block_count(shape.layers)
+    writer.add_head_count(shape.heads)
+    writer.add_head_count_kv(shape.kv_heads)
+    writer.add_rope_dimension_count(shape.width // shape.heads)
+    writer.add_rope_freq_base(shape.rope_base)
+    writer.add_layer_norm_rms_eps(shape.norm_epsilon)
+
+
+def _add_tokenizer(writer: gguf.GGUFWriter, tokenizer: Tokenizer) -> None:
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("smollm")
+    writer.add_vocab_size(len(tokenizer.tokens))
+    writer.add_token_list(tokenizer.tokens)
+    writer.add_token_types(
+        [
+            gguf.TokenType.CONTROL if token in tokenizer.control_tokens else gguf.TokenType.NORMAL
+            for token in tokenizer.tokens
+        ]
+    )
+    writer.add_token_merges(tokenizer.merges)
+    writer.add_bos_token_id(tokenizer.tokens.index(tokenizer.bos))
+    writer.add_eos_token_id(tokenizer.tokens.index(tokenizer.eos))
+    writer.add_add_bos_token(False)
+    writer.add_chat_template(tokenizer.chat_template)
