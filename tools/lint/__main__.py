@@ -33,7 +33,7 @@ def run_tidy(files: list[Path]) -> Iterator[str]:
     try:
         units = configure_units(ROOT)
     except subprocess.CalledProcessError as error:
-        yield str(error)
+        yield f"{error}\n{error.stderr or ''}"
         return
     cache_home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     yield from tidy_findings(ROOT, files, units, cache_home / "drover/clang-tidy")

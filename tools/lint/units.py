@@ -28,7 +28,7 @@ def configure_units(root: Path) -> list[Unit]:
     with (root / "build/lint.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         command = ["cmake", "-S", str(root), "--preset", "lint", "--fresh"]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(command, check=True, capture_output=True, text=True)
         return read_units(root, root / "build/lint/compile_commands.json")
 
 
