@@ -46,19 +46,30 @@ def write_model(
         writer = gguf.GGUFWriter(partial, "llama")
         try:
             writer.add_name(name)
-            writer.add_file_type(gguf.LlamaFileType.MOSTLY_F16)
+            writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
             _add_shape(writer, shape)
             _add_tokenizer(writer, tokenizer)
             for tensor_name, tensor in tensors:
-                # llama.cpp wants norm weights in full precision.
-                dtype = np.float32 if tensor.ndim == 1 else np.float16
-                writer.add_tensor(tensor_name, tensor.astype(dtype))
+                _add_tensor(writer, tensor_name, tensor)
             writer.write_header_to_file()
             writer.write_kv_data_to_file()
             writer.write_tensors_to_file()
         finally:
             writer.close()
         partial.replace(out)
+
+
+def _add_tensor(writer: gguf.GGUFWriter, name: str, tensor: Tensor) -> None:
+    """Layers get 8 bits a weight, which a CPU decodes several times faster than float16.
+
+    Embeddings stay in float32: rounding them changes a small model's answers.
+    """
+    eight_bits = gguf.GGMLQuantizationType.Q8_0
+    block_size, _ = gguf.GGML_QUANT_SIZES[eight_bits]
+    if name.startswith("blk.") and tensor.ndim == 2 and tensor.shape[1] % block_size == 0:
+        writer.add_tensor(name, gguf.quantize(tensor, eight_bits), raw_dtype=eight_bits)
+    else:
+        writer.add_tensor(name, tensor)
 
 
 def _add_shape(writer: gguf.GGUFWriter, shape: Shape) -> None:
