@@ -1,0 +1,16 @@
+find_package(Boost 1.91 CONFIG REQUIRED COMPONENTS json url)
+find_package(OpenSSL 3 REQUIRED)
+find_package(Threads REQUIRED)
+find_package(CLI11 CONFIG REQUIRED)
+find_package(fmt CONFIG REQUIRED)
+find_package(mimalloc CONFIG REQUIRED)
+find_package(simdjson CONFIG REQUIRED)
+find_package(spdlog CONFIG REQUIRED)
+find_package(yaml-cpp CONFIG REQUIRED)
+find_library(XXHASH_LIBRARY xxhash REQUIRED)
+# Its package file insists on libcurl and an HTTP server, which only its other halves use.
+find_library(PROMETHEUS_LIBRARY prometheus-cpp-core REQUIRED)
+
+find_package(GTest CONFIG REQUIRED)
+find_package(benchmark CONFIG REQUIRED)
+find_library(RAPIDCHECK_LIBRARY rapidcheck REQUIRED)

@@ -1,0 +1,10 @@
+drover_library(base SOURCES
+  async.cpp
+  clock.cpp
+  error.cpp
+  files.cpp
+  log.cpp
+  loop.cpp
+  process.cpp
+  signals.cpp
+  text.cpp)

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <functional>
+
+#include <CLI/App.hpp>
+
+#include "base/error.h"
+
+namespace drover::cli {
+
+// What the chosen command does, once all flags are parsed. `main` prints its error.
+using Action = std::function<Result<>()>;
+
+// Adds a subcommand whose `--help` ends with the example. Choosing it sets `chosen` to `action`.
+CLI::App& add_command(CLI::App& app, Action& chosen, const std::string& name,
+                      const std::string& summary, const std::string& example, Action action);
+
+}  // namespace drover::cli

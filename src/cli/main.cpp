@@ -1,0 +1,56 @@
+#include <cstdio>
+#include <exception>
+
+#include <CLI/CLI.hpp>
+
+#include "base/files.h"
+#include "cli/commands.h"
+
+namespace drover::cli {
+
+CLI::App& add_command(CLI::App& app, Action& chosen, const std::string& name,
+                      const std::string& summary, const std::string& example, Action action) {
+  CLI::App& command = *app.add_subcommand(name, summary);
+  command.footer("Example:\n  " + example);
+  command.callback([&chosen, action = std::move(action)] { chosen = action; });
+  return command;
+}
+
+namespace {
+
+int run(int argc, char** argv) {
+  CLI::App app("Drover runs language models on Kubernetes.", "drover");
+  app.set_version_flag("--version", "drover " DROVER_VERSION);
+  app.footer("Example:\n  drover route --endpoints 10.0.0.5:8000,10.0.0.6:8000");
+  app.require_subcommand(0, 1);
+  app.option_defaults()->always_capture_default();
+  app.get_formatter()->enable_footer_formatting(false);
+
+  Action chosen;
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : 2;
+  }
+  if (!chosen) {
+    fmt::print(stderr, "{}", app.help());
+    return 2;
+  }
+  raise_open_file_limit();
+  const Result<> outcome = chosen();
+  if (!outcome) fmt::print(stderr, "drover: {}\n", outcome.error().message);
+  return outcome ? 0 : 1;
+}
+
+}  // namespace
+}  // namespace drover::cli
+
+int main(int argc, char** argv) {
+  try {
+    return drover::cli::run(argc, argv);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "drover: %s\n", error.what());  // NOLINT(modernize-use-std-print)
+    return 1;
+  }
+}

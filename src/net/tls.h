@@ -1,0 +1,66 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <string_view>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/task.h"
+
+struct ssl_ctx_st;
+
+namespace drover::net {
+
+struct TlsClientOptions {
+  std::string authority_pem;  // Empty to trust the system's authorities.
+  std::string certificate_pem;
+  std::string key_pem;
+  bool skip_verification = false;
+};
+
+// Certificates and settings for connections, TLS 1.2 and later. Any thread may use one.
+class TlsContext {
+ public:
+  static Result<std::shared_ptr<const TlsContext>> client(const TlsClientOptions& options);
+
+  // With `client_authority_pem`, clients must show a certificate that it signed.
+  static Result<std::shared_ptr<const TlsContext>> server(
+      std::string_view certificate_pem, std::string_view key_pem,
+      std::string_view client_authority_pem = {});
+
+  ssl_ctx_st* native() const { return context_.get(); }
+
+ private:
+  explicit TlsContext(bool server);
+
+  std::unique_ptr<ssl_ctx_st, void (*)(ssl_ctx_st*)> context_;
+};
+
+// Why OpenSSL's last call on this thread failed. Clears its error queue.
+std::string take_tls_error();
+
+// A server's certificate and key, followed as their files are replaced.
+class ReloadingCertificate {
+ public:
+  ReloadingCertificate(std::filesystem::path certificate, std::filesystem::path key)
+      : certificate_path_(std::move(certificate)), key_path_(std::move(key)) {}
+
+  // On failure the previous pair stays in use. True if the files had changed.
+  Result<bool> reload();
+  Task<> reload_every(Duration period);
+
+  // Callable from any thread.
+  std::shared_ptr<const TlsContext> current() const;
+
+ private:
+  std::filesystem::path certificate_path_;
+  std::filesystem::path key_path_;
+  std::string loaded_;
+  mutable std::mutex mutex_;
+  std::shared_ptr<const TlsContext> context_;
+};
+
+}  // namespace drover::net
