@@ -1,0 +1,20 @@
+"""Tests wait on conditions, never for a time."""
+
+import time
+
+
+def eventually(condition, timeout=60, what=None):
+    """Calls `condition` until it gives a true value without an AssertionError, and returns that."""
+    deadline = time.monotonic() + timeout
+    pause = 0.01
+    while True:
+        try:
+            last = condition()
+            if last:
+                return last
+        except AssertionError as error:
+            last = error
+        if time.monotonic() > deadline:
+            raise AssertionError(f"waited {timeout} s for {what or condition}; last saw {last!r}")
+        time.sleep(pause)
+        pause = min(pause * 1.5, 0.25)
