@@ -15,4 +15,6 @@ using Action = std::function<Result<>()>;
 CLI::App& add_command(CLI::App& app, Action& chosen, const std::string& name,
                       const std::string& summary, const std::string& example, Action action);
 
+void add_cluster_commands(CLI::App& app, Action& chosen);
+
 }  // namespace drover::cli

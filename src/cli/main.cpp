@@ -27,6 +27,7 @@ int run(int argc, char** argv) {
   app.get_formatter()->enable_footer_formatting(false);
 
   Action chosen;
+  add_cluster_commands(app, chosen);
 
   try {
     app.parse(argc, argv);

@@ -1,0 +1,119 @@
+#include <cstdio>
+#include <memory>
+
+#include <boost/json.hpp>
+
+#include "base/async.h"
+#include "base/files.h"
+#include "cli/commands.h"
+#include "local/cluster.h"
+
+namespace drover::cli {
+namespace {
+
+struct UpFlags {
+  std::string dir;
+  std::string listen;
+  std::vector<std::string> components;
+  std::vector<std::string> nodes;
+  bool foreground = false;
+  std::string output = "text";
+};
+
+void add_dir_flag(CLI::App& command, std::string& dir) {
+  command.add_option("--dir", dir,
+                     "The cluster's folder (default: drover/cluster in $XDG_STATE_HOME, which is "
+                     "~/.local/state)");
+}
+
+Result<std::filesystem::path> cluster_dir(const std::string& given) {
+  if (!given.empty()) return given;
+  if (const auto state = environment_variable("XDG_STATE_HOME")) return *state + "/drover/cluster";
+  if (const auto home = environment_variable("HOME")) return *home + "/.local/state/drover/cluster";
+  return fail("HOME is not set: name the cluster's folder with --dir");
+}
+
+Result<local::ClusterOptions> cluster_options(const UpFlags& flags) {
+  const auto dir = cluster_dir(flags.dir);
+  if (!dir) return Failure(dir.error());
+  local::ClusterOptions options{.dir = *dir,
+                                .program = std::filesystem::read_symlink("/proc/self/exe"),
+                                .components = flags.components,
+                                .nodes = flags.nodes};
+  if (options.runs_drover() && std::ranges::contains(options.components, "none")) {
+    return fail("--components: none cannot be combined with others");
+  }
+  if (!flags.listen.empty()) {
+    const auto address = net::HostPort::parse(flags.listen);
+    if (!address) return wrap(address.error(), "--listen");
+    options.listen = *address;
+  }
+  return options;
+}
+
+void print_cluster(const local::Folder& folder, const local::ClusterStatus& status, bool as_json) {
+  if (as_json) {
+    const auto or_null = [](const std::string& url) {
+      return url.empty() ? boost::json::value() : boost::json::value(url);
+    };
+    const boost::json::object report{{"gateway", or_null(status.gateway)},
+                                     {"metrics", or_null(status.metrics)},
+                                     {"kubeconfig", folder.kubeconfig().native()},
+                                     {"dir", folder.root().native()}};
+    fmt::print("{}\n", boost::json::serialize(report));
+  } else {
+    fmt::print("The cluster is ready.\n");
+    if (!status.gateway.empty()) fmt::print("  Gateway     {}\n", status.gateway);
+    if (!status.metrics.empty()) fmt::print("  Metrics     {}\n", status.metrics);
+    fmt::print("  Kubeconfig  {}\n", folder.kubeconfig().native());
+  }
+  std::ignore = std::fflush(stdout);
+}
+
+Result<> bring_up(const UpFlags& flags) {
+  const auto options = cluster_options(flags);
+  if (!options) return Failure(options.error());
+  Loop loop;
+  const auto start = flags.foreground ? local::up_in_foreground : local::up_in_background;
+  return block_on(start(*options, [&](const auto& folder, const auto& status) {
+    print_cluster(folder, status, flags.output == "json");
+  }));
+}
+
+Result<> bring_down(const std::string& given_dir) {
+  const auto dir = cluster_dir(given_dir);
+  if (!dir) return Failure(dir.error());
+  Loop loop;
+  return block_on(local::down(*dir)).transform([&](bool was_running) {
+    fmt::print("{} {}.\n", was_running ? "Stopped the cluster in" : "No cluster is running in",
+               dir->native());
+  });
+}
+
+}  // namespace
+
+void add_cluster_commands(CLI::App& app, Action& chosen) {
+  const auto flags = std::make_shared<UpFlags>();
+  CLI::App& up = add_command(
+      app, chosen, "up", "Start a Kubernetes cluster with Drover on this machine",
+      "drover up --dir ./cluster && kubectl --kubeconfig ./cluster/kubeconfig get nodes",
+      [flags] { return bring_up(*flags); });
+  add_dir_flag(up, flags->dir);
+  up.add_option(
+      "--listen", flags->listen,
+      "The gateway's HOST:PORT (default: its last port, else 127.0.0.1:8080, else a free one)");
+  up.add_option("--components", flags->components, "Drover's components, or none (default: all)")
+      ->delimiter(',')
+      ->default_str("");
+  up.add_flag("--foreground", flags->foreground, "Stay until Ctrl-C, then stop the cluster");
+  up.add_option("-o,--output", flags->output, "text or json")->check([](const std::string& format) {
+    return format == "text" || format == "json" ? "" : "must be text or json";
+  });
+
+  CLI::App& down =
+      add_command(app, chosen, "down", "Stop that cluster, and keep its objects",
+                  "drover down --dir ./cluster", [flags] { return bring_down(flags->dir); });
+  add_dir_flag(down, flags->dir);
+}
+
+}  // namespace drover::cli
