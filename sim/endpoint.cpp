@@ -1,0 +1,155 @@
+#include "sim/endpoint.h"
+
+#include <sys/socket.h>
+
+#include <boost/json.hpp>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "sim/routes.h"
+
+namespace drover::sim {
+namespace {
+
+namespace json = boost::json;
+
+constexpr std::size_t max_fault_body = 4096;
+
+// A socket that is bound and does not listen refuses connections, and no other is given its port.
+Fd hold_port(const net::HostPort& address) {
+  const auto numeric = net::SocketAddress::from_numeric(address);
+  Fd socket(::socket(numeric->family(), SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const int on = 1;
+  ::setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+  return ::bind(socket.get(), numeric->get(), numeric->size()) == 0 ? std::move(socket) : Fd();
+}
+
+json::value describe_request(const Stats::Recorded& request) {
+  json::array headers;
+  for (const net::Header& header : request.head.headers) {
+    headers.emplace_back(json::array{header.name, valid_utf8(header.value)});
+  }
+  return json::object{{"method", request.head.method},
+                      {"target", valid_utf8(request.head.target)},
+                      {"headers", std::move(headers)},
+                      {"body_base64", base64_encode(request.body)}};
+}
+
+std::string describe_stats(const Instance& instance) {
+  const Stats& stats = instance.stats;
+  const Engine& engine = instance.runner.engine();
+  json::object paths;
+  for (const auto& [path, count] : stats.paths) paths[valid_utf8(path)] = count;
+  return json::serialize(json::object{
+      {"requests", stats.requests},
+      {"aborted", stats.aborted},
+      {"in_flight", stats.in_flight},
+      {"peak_in_flight", stats.peak_in_flight},
+      {"running", engine.running()},
+      {"waiting", engine.waiting()},
+      {"connections", stats.connections},
+      {"prompt_tokens", engine.totals().prompt_tokens},
+      {"cached_tokens", engine.totals().cached_tokens},
+      {"generated_tokens", engine.totals().generated_tokens},
+      {"bytes_written", stats.bytes_written},
+      {"paths", std::move(paths)},
+      {"last_request", stats.last_request ? describe_request(*stats.last_request) : nullptr}});
+}
+
+}  // namespace
+
+Endpoint::Endpoint(const Options& options, std::size_t index, net::Listener listener)
+    : address_(listener.address()), instance_(options, index, address_.text()) {
+  listen(std::move(listener));
+}
+
+void Endpoint::listen(net::Listener listener) {
+  net::ServerOptions options;
+  // uvicorn limits only the wait between requests. An hour stands in for its other waits.
+  options.timeouts = {.idle = instance_.options.keep_alive, .read = 1h, .write = 1h};
+  server_ = std::make_unique<net::HttpServer>(
+      [this](net::Exchange& exchange) {
+        return exchange.request().target.starts_with("/sim/") ? serve_sim(exchange)
+                                                              : serve_vllm(instance_, exchange);
+      },
+      std::move(options));
+  acceptor_.spawn(net::Listener::accept_forever(std::move(listener), [this](Fd socket) {
+    ++instance_.stats.connections;
+    server_->adopt(std::move(socket));
+  }));
+}
+
+Result<> Endpoint::inject(const Fault& fault) {
+  if (fault.action != Fault::Action::refuse) return instance_.faults.add(fault);
+  if (draining_) return fail("the endpoint is shutting down");
+  if (!server_) return fail("the endpoint already refuses connections");
+  refuse(fault.duration ? now() + *fault.duration : never);
+  return {};
+}
+
+void Endpoint::refuse(Instant until) {
+  acceptor_.cancel();
+  placeholder_ = hold_port(address_);
+  outage_.cancel();
+  // The caller may be one of the server's own handlers, so another task closes its connections.
+  outage_.spawn(stay_down(std::move(server_), until));
+}
+
+Task<> Endpoint::stay_down(std::unique_ptr<net::HttpServer> server, Instant until) {
+  server.reset();
+  co_await sleep_until(until);
+  reopen();
+}
+
+void Endpoint::reopen() {
+  if (server_ || draining_) return;
+  auto listener = net::Listener::open(address_);
+  if (!listener) {
+    log::error("an endpoint stays down", {{"error", listener.error().message}});
+    return;
+  }
+  placeholder_ = Fd();
+  listen(std::move(*listener));
+}
+
+Result<> Endpoint::set_faults(std::string_view body) {
+  boost::system::error_code ignored;
+  const json::value document = json::parse(body, ignored);
+  if (!document.is_object()) return fail("the body must be a JSON object");
+  std::map<std::string, std::string> fields;
+  for (const auto& [key, value] : document.get_object()) {
+    fields[key] = value.is_string() ? std::string(value.get_string()) : json::serialize(value);
+  }
+  if (fields.contains("endpoint")) return fail("endpoint is for --fault; the URL chooses it here");
+  if (!fields.empty()) {
+    return Fault::from_fields(fields).and_then(
+        [this](const Fault& fault) { return inject(fault); });
+  }
+  instance_.faults.clear();
+  reopen();
+  return {};
+}
+
+Task<> Endpoint::serve_sim(net::Exchange& exchange) {
+  const net::Head& request = exchange.request();
+  Call call(instance_, exchange);
+  if (request.method == "GET" && request.path() == "/sim/stats") {
+    co_return co_await call.respond(200, describe_stats(instance_));
+  }
+  if (request.method != "POST" || request.path() != "/sim/faults") {
+    co_return co_await call.respond(
+        404, error_body(404, "NotFoundError", "there are GET /sim/stats and POST /sim/faults"));
+  }
+  Result<> done = co_await exchange.read_body(call.body, max_fault_body);
+  if (done) done = set_faults(call.body.text());
+  std::string answer = done ? "{}" : error_body(400, "Bad Request", done.error().message);
+  co_await call.respond(done ? 200 : 400, std::move(answer));
+}
+
+Task<> Endpoint::drain() {
+  draining_ = true;
+  acceptor_.cancel();
+  if (server_) co_await server_->drain();
+}
+
+}  // namespace drover::sim

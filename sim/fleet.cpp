@@ -1,0 +1,82 @@
+#include "sim/fleet.h"
+
+#include <unistd.h>
+
+#include <deque>
+
+#include <boost/json.hpp>
+
+#include "base/files.h"
+#include "base/log.h"
+#include "base/signals.h"
+#include "base/text.h"
+#include "sim/call.h"
+#include "sim/endpoint.h"
+
+namespace drover::sim {
+namespace {
+
+using Fleet = std::deque<Endpoint>;
+
+Result<> open_endpoints(const Options& options, Fleet& fleet) {
+  for (std::size_t index = 0; index < options.endpoints; ++index) {
+    net::HostPort address = options.listen;
+    if (address.port != 0) address.port += index;
+    auto listener = net::Listener::open(address);
+    if (!listener) return Failure(listener.error());
+    Endpoint& endpoint = fleet.emplace_back(options, index, std::move(*listener));
+    for (const Fault& fault : options.faults) {
+      if (fault.endpoint.value_or(index) != index) continue;
+      if (const auto added = endpoint.inject(fault); !added) return wrap(added.error(), "--fault");
+    }
+  }
+  return {};
+}
+
+Task<> serve_control(Fleet& fleet, net::Exchange& exchange) {
+  const auto index = parse_number<std::size_t>(exchange.request().query("endpoint").value_or("0"));
+  if (index && *index < fleet.size()) co_return co_await fleet[*index].serve_sim(exchange);
+  const net::Response response{
+      .status = 404,
+      .content_type = std::string(json_type),
+      .body = error_body(404, "NotFoundError",
+                         fmt::format("endpoint must be from 0 to {}", fleet.size() - 1))};
+  co_await exchange.respond(response);
+}
+
+Task<> drain_all(Fleet& fleet) {
+  TaskGroup draining;
+  for (Endpoint& endpoint : fleet) draining.spawn(endpoint.drain());
+  co_await draining.join();
+}
+
+}  // namespace
+
+Task<Result<>> run_fleet(const Options& options) {
+  StopSignals signals;
+  log::info("starting a simulated vLLM; it runs no model",
+            {{"version", vllm_version}, {"endpoints", options.endpoints}});
+  if (co_await with_deadline(now() + options.startup_time, signals.next())) co_return {};
+
+  Fleet fleet;
+  if (auto opened = open_endpoints(options, fleet); !opened) co_return opened;
+  boost::json::array addresses;
+  for (const Endpoint& endpoint : fleet) addresses.emplace_back(endpoint.address().text());
+  boost::json::object ready{{"simulated", true}, {"endpoints", std::move(addresses)}};
+
+  net::HttpServer control([&](net::Exchange& exchange) { return serve_control(fleet, exchange); });
+  if (options.control_listen) {
+    auto listener = net::Listener::open(*options.control_listen);
+    if (!listener) co_return Failure(listener.error());
+    ready["control"] = listener->address().text();
+    control.listen(std::move(*listener));
+  }
+  if (auto told = write_all(STDOUT_FILENO, serialize(ready) + '\n'); !told) co_return told;
+
+  co_await signals.next();
+  log::info("finishing the open requests; a second signal cuts them short");
+  co_await race(drain_all(fleet), signals.next());
+  co_return {};
+}
+
+}  // namespace drover::sim

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <tuple>
+
+#include "net/head.h"
+#include "sim/options.h"
+#include "sim/runner.h"
+
+namespace drover::sim {
+
+inline double unix_seconds() {
+  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
+// What GET /sim/stats reports. The counts of requests are of inference alone.
+struct Stats {
+  static constexpr std::size_t max_paths = 256;
+
+  struct Recorded {
+    net::Head head;
+    std::string body;
+  };
+
+  std::uint64_t requests = 0;
+  std::uint64_t aborted = 0;
+  std::uint64_t in_flight = 0;
+  std::uint64_t peak_in_flight = 0;
+  std::uint64_t bytes_written = 0;
+  std::uint64_t connections = 0;
+  std::map<std::string, std::uint64_t, std::less<>> paths;
+  std::optional<Recorded> last_request;
+};
+
+// The `http_*` series of one route.
+struct RouteTotals {
+  std::string_view method;
+  std::map<int, std::uint64_t> by_status_class;
+  std::uint64_t request_bytes = 0;
+  std::uint64_t response_bytes = 0;
+  Histogram seconds{.1, .5, 1};
+};
+
+struct Sleep {
+  bool asleep() const { return paused || weights_away || cache_away; }
+
+  int level = 0;
+  bool paused = false;
+  bool weights_away = false;
+  bool cache_away = false;
+  bool weights_lost = false;
+  Event woke;
+};
+
+// All that one simulated vLLM server knows.
+struct Instance {
+  static constexpr std::size_t max_adapters = 4096;
+  static constexpr std::size_t max_adapter_sets = 64;
+
+  Instance(const Options& shared, std::size_t index, std::string own_address)
+      : options(shared),
+        address(std::move(own_address)),
+        runner(shared.engine),
+        faults(shared.seed + index) {}
+
+  // Call when the batch may have changed.
+  void note_running_adapters();
+
+  const Options& options;
+  std::string address;
+  double started = unix_seconds();
+  Runner runner;
+  Faults faults;
+  Random ids = fresh_random();
+  Sleep sleep;
+  std::map<std::string, std::string> adapters;  // Paths by name.
+  std::map<std::string, double> adapter_sets;   // When each set of adapters last ran.
+  Stats stats;
+  std::map<std::string_view, RouteTotals> routes;
+  Histogram http_seconds{.01, .025, .05, .075, .1,  .25, .5,  .75, 1,  1.5, 2,
+                         2.5, 3,    3.5, 4,    4.5, 5,   7.5, 10,  30, 60};
+};
+
+}  // namespace drover::sim

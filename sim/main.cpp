@@ -1,0 +1,151 @@
+#include <cstdio>
+#include <exception>
+
+#include <CLI/CLI.hpp>
+
+#include "base/files.h"
+#include "sim/fleet.h"
+
+namespace drover::sim {
+namespace {
+
+template <class T>
+T or_usage_error(const std::string& flag, Result<T> parsed) {
+  if (!parsed) throw CLI::ValidationError(flag, parsed.error().message);
+  return std::move(*parsed);
+}
+
+void add_duration(CLI::App& app, const std::string& flag, Duration& value, const char* help) {
+  const auto read = [flag, &value](const std::string& text) {
+    value = or_usage_error(flag, parse_duration(text));
+  };
+  app.add_option_function<std::string>(flag, read, help)
+      ->type_name("DURATION")
+      ->default_str(format_duration(value));
+}
+
+void add_count(CLI::App& app, const std::string& flag, std::size_t& value, const char* help,
+               std::size_t most = 1'000'000'000) {
+  app.add_option(flag, value, help)->check(CLI::Range(1UZ, most).description(""));
+}
+
+CLI::Option* add_address(CLI::App& app, const std::string& flag, auto& value, const char* help) {
+  const auto read = [flag, &value](const std::string& text) {
+    value = or_usage_error(flag, net::HostPort::parse(text));
+  };
+  return app.add_option_function<std::string>(flag, read, help)->type_name("HOST:PORT");
+}
+
+void add_server_flags(CLI::App& app, Options& options) {
+  app.option_defaults()->group("Server");
+  add_address(app, "--listen", options.listen, "The first endpoint; port 0 takes free ports")
+      ->default_str(options.listen.text());
+  add_count(app, "--endpoints", options.endpoints, "Servers to play, on consecutive ports", 10000);
+  app.add_option("--model", options.models, "A name for the model; repeatable");
+  app.add_option("--api-key", options.api_key, "The bearer token that /v1 routes need");
+  add_duration(app, "--startup-time", options.startup_time, "Connections are refused until then");
+  add_duration(app, "--keep-alive", options.keep_alive, "Idle connections are closed after this");
+}
+
+void add_engine_flags(CLI::App& app, Options& options) {
+  EngineOptions& engine = options.engine;
+  app.option_defaults()->group("Engine, for each endpoint");
+  app.add_option("--prefill-rate", engine.prefill_rate, "Prompt tokens a second; 0 takes no time");
+  add_duration(app, "--decode-time", engine.decode_time, "Between a sequence's tokens");
+  add_duration(app, "--decode-growth", engine.decode_growth, "Added for each other that runs");
+  add_count(app, "--max-batch", engine.max_batch, "Sequences that run at once; the rest wait");
+  add_count(app, "--max-model-len", options.max_model_len, "Tokens of prompt and answer together");
+  add_count(app, "--output-tokens", options.output_tokens, "Of an answer that is given no limit");
+  add_count(app, "--block-size", engine.block_size, "Tokens in a block of the KV cache", 65536);
+  add_count(app, "--kv-blocks", engine.kv_blocks, "Blocks in the KV cache");
+  app.add_flag_callback(
+      "--no-prefix-cache", [&] { options.prefix_cache = false; }, "Neither hash nor reuse prompts");
+  add_duration(app, "--wake-time", options.wake_time, "To bring back a sleeper's weights");
+  add_count(app, "--max-loras", engine.max_loras, "Distinct adapters that run at once");
+  add_count(app, "--max-lora-rank", options.max_lora_rank, "For --check-adapter-files");
+  add_duration(app, "--adapter-load-time", options.adapter_load_time, "To load an adapter");
+  app.add_flag("--check-adapter-files", options.check_adapter_files,
+               "Refuse an adapter whose folder vLLM would refuse");
+}
+
+void add_testing_flags(CLI::App& app, Options& options) {
+  app.option_defaults()->group("Testing");
+  const auto read_faults = [&](const std::vector<std::string>& texts) {
+    for (const std::string& text : texts) {
+      options.faults.push_back(or_usage_error("--fault", Fault::from_flag(text)));
+    }
+  };
+  app.add_option_function<std::vector<std::string>>(
+         "--fault", read_faults,
+         "Repeatable. Keys: action (status, close, reset, hang, refuse), status, on (inference, "
+         "health, metrics, models, other, all), after_tokens, count, duration, probability, "
+         "endpoint")
+      ->type_name("KEY=VALUE,...");
+  app.add_option("--seed", options.seed, "For the faults that have a probability");
+  app.add_flag("--record", options.record, "Keep the last request for /sim/stats");
+  add_address(app, "--control-listen", options.control_listen,
+              "One more port for /sim routes, which take ?endpoint=N there");
+}
+
+// Of the context length and the cache's size, the one that was not given yields to the other.
+Result<> settle(const CLI::App& app, Options& options) {
+  EngineOptions& engine = options.engine;
+  const std::size_t blocks_needed = divide_up(options.max_model_len, engine.block_size);
+  if (app.count("--kv-blocks") == 0) engine.kv_blocks = std::max(engine.kv_blocks, blocks_needed);
+  if (engine.kv_blocks < blocks_needed) {
+    if (app.count("--max-model-len") > 0) {
+      return fail("--max-model-len needs --kv-blocks of at least {}", blocks_needed);
+    }
+    options.max_model_len = engine.kv_blocks * engine.block_size;
+  }
+  if (!(engine.prefill_rate == 0 || engine.prefill_rate >= 1)) {
+    return fail("--prefill-rate must be 0, or at least 1");
+  }
+  if (options.listen.port + options.endpoints > 65536) {
+    return fail("{} endpoints from port {} run past 65535", options.endpoints, options.listen.port);
+  }
+  for (const Fault& fault : options.faults) {
+    if (fault.endpoint.value_or(0) >= options.endpoints) {
+      return fail("--fault: endpoint must be from 0 to {}", options.endpoints - 1);
+    }
+  }
+  return {};
+}
+
+int run(int argc, char** argv) {
+  CLI::App app("A simulated vLLM server for tests and benchmarks. It runs no model.", "drover-sim");
+  app.set_version_flag("--version", fmt::format("drover-sim, a simulated vLLM {}", vllm_version));
+  app.footer("Example:\n  drover-sim --listen 127.0.0.1:8000 --endpoints 8 --decode-time 10ms");
+  app.option_defaults()->always_capture_default();
+  app.get_formatter()->enable_footer_formatting(false);
+  Options options;
+  add_server_flags(app, options);
+  add_engine_flags(app, options);
+  add_testing_flags(app, options);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : 2;
+  }
+  if (const Result<> settled = settle(app, options); !settled) {
+    fmt::print(stderr, "drover-sim: {}\n", settled.error().message);
+    return 2;
+  }
+  raise_open_file_limit();
+  Loop loop;
+  const Result<> outcome = block_on(run_fleet(options));
+  if (!outcome) fmt::print(stderr, "drover-sim: {}\n", outcome.error().message);
+  return outcome ? 0 : 1;
+}
+
+}  // namespace
+}  // namespace drover::sim
+
+int main(int argc, char** argv) {
+  try {
+    return drover::sim::run(argc, argv);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "drover-sim: %s\n", error.what());  // NOLINT(modernize-use-std-print)
+    return 1;
+  }
+}

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "net/address.h"
+#include "sim/engine.h"
+#include "sim/faults.h"
+
+namespace drover::sim {
+
+// The release whose behaviour is simulated.
+inline constexpr std::string_view vllm_version = "0.32.0";
+
+// The command line; `--help` describes each field.
+struct Options {
+  net::HostPort listen{"127.0.0.1", 8000};
+  std::optional<net::HostPort> control_listen;
+  std::size_t endpoints = 1;
+  std::vector<std::string> models{"sim"};
+  std::string api_key;
+  Duration startup_time{};
+  Duration keep_alive = 5s;
+
+  EngineOptions engine;
+  bool prefix_cache = true;
+  std::size_t max_model_len = 131072;
+  std::size_t output_tokens = 16;
+
+  Duration wake_time{};
+  Duration adapter_load_time{};
+  bool check_adapter_files = false;
+  std::size_t max_lora_rank = 16;
+
+  std::vector<Fault> faults;
+  std::uint64_t seed = 0;
+  bool record = false;
+};
+
+}  // namespace drover::sim

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "sim/call.h"
+#include "sim/request.h"
+
+namespace drover::sim {
+
+// Answers any request to one of vLLM's routes.
+Task<> serve_vllm(Instance& instance, net::Exchange& exchange);
+
+// inference.cpp
+Task<> serve_inference(Call& call, Api api);
+
+// adapters.cpp
+Task<> list_models(Call& call);
+Task<> load_adapter(Call& call);
+Task<> unload_adapter(Call& call);
+
+// sleep.cpp
+Task<> go_to_sleep(Call& call);
+Task<> wake_up(Call& call);
+Task<> report_sleep(Call& call);
+Task<> collective_rpc(Call& call);
+Task<> reset_prefix_cache(Call& call);
+
+// metrics_page.cpp
+std::string metrics_page(const Instance& instance);
+
+}  // namespace drover::sim
