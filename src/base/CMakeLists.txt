@@ -6,5 +6,7 @@ drover_library(base SOURCES
   log.cpp
   loop.cpp
   process.cpp
+  quantity.cpp
   signals.cpp
-  text.cpp)
+  text.cpp
+  yaml.cpp)
