@@ -16,5 +16,6 @@ CLI::App& add_command(CLI::App& app, Action& chosen, const std::string& name,
                       const std::string& summary, const std::string& example, Action action);
 
 void add_cluster_commands(CLI::App& app, Action& chosen);
+void add_crds_command(CLI::App& app, Action& chosen);
 
 }  // namespace drover::cli

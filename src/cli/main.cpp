@@ -28,6 +28,7 @@ int run(int argc, char** argv) {
 
   Action chosen;
   add_cluster_commands(app, chosen);
+  add_crds_command(app, chosen);
 
   try {
     app.parse(argc, argv);

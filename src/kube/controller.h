@@ -14,7 +14,8 @@
 
 namespace drover::kube {
 
-// When a key needs its next pass. A change always brings one, and so does an error, after a backoff.
+// When a key needs its next pass. A change always brings one, and so does an error, after a
+// backoff.
 struct Next {
   static Next on_change() { return {}; }
   static Next after(Duration delay) { return {.delay = delay}; }
@@ -40,6 +41,7 @@ class Controller {
   struct Counts {
     std::uint64_t passes = 0;
     std::uint64_t failures = 0;
+    std::uint64_t slow = 0;
   };
 
   Controller(std::string name, Cache& primary, ControllerOptions options = {});
@@ -65,7 +67,7 @@ class Controller {
 
  private:
   Task<> work();
-  Task<ApiResult<Next>> guarded_pass(const Key& key);
+  Task<> pass(const Key& key, ApiResult<Next>& outcome);
   Task<> watchdog(const Key& key);
   void schedule(const Key& key, const ApiResult<Next>& outcome);
 

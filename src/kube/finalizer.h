@@ -19,7 +19,7 @@ enum class Lifecycle : std::uint8_t {
 Lifecycle lifecycle_of(const ObjectMeta& metadata, std::string_view finalizer);
 
 // Both fail with a conflict if the object has changed since `seen`, so that a stale cache can
-// neither drop another's finalizer nor skip a clean-up. An object that is gone is no error.
+// neither drop another's finalizer nor skip a clean-up. Removal from a vanished object succeeds.
 Task<ApiResult<>> add_finalizer(Client& client, Resource resource, ObjectMeta seen,
                                 std::string finalizer);
 Task<ApiResult<>> remove_finalizer(Client& client, Resource resource, ObjectMeta seen,

@@ -57,7 +57,7 @@ class Cache {
   const Objects& objects() const { return objects_; }
 
   // Handlers run once the change is whole, in the indexes too.
-  void put(AnyObject object);
+  void put(const AnyObject& object);
   void erase(const Key& key);
   // Reports what differs, by UID and version, and a deletion for each key that vanished.
   void replace(Objects objects);

@@ -1,0 +1,16 @@
+#include "api/config_map.h"
+#include "api/pod.h"
+#include "api/secret.h"
+
+template const drover::kube::Codec& drover::kube::codec_of<drover::api::ConfigMap>();
+template const drover::kube::Codec& drover::kube::codec_of<drover::api::Pod>();
+template const drover::kube::Codec& drover::kube::codec_of<drover::api::Secret>();
+
+namespace drover::api {
+
+bool is_serving(const Pod& pod) {
+  return !pod.metadata.deletion_timestamp && !pod.status.pod_ip.empty() &&
+         kube::is_true(pod.status.conditions, "Ready");
+}
+
+}  // namespace drover::api

@@ -1,0 +1,24 @@
+drover_library(kube USES base net SOURCES
+  api_error.cpp
+  client.cpp
+  codec.cpp
+  codec_scalars.cpp
+  conditions.cpp
+  config.cpp
+  controller.cpp
+  crd.cpp
+  credentials.cpp
+  events.cpp
+  finalizer.cpp
+  informer.cpp
+  json_text.cpp
+  kubeconfig.cpp
+  leader.cpp
+  manager.cpp
+  meta.cpp
+  schema.cpp
+  selector.cpp
+  store.cpp
+  transport.cpp
+  watch.cpp
+  work_queue.cpp)
