@@ -2,6 +2,8 @@
 if(NOT DROVER_SANITIZE)
   set(CMAKE_CXX_FLAGS_RELEASE "-O0 -U_FORTIFY_SOURCE")
 endif()
+# Reference data from other projects, which is not part of this one. Tests skip without it.
+add_compile_definitions(DROVER_DEFAULT_SHARED_DIR="${PROJECT_SOURCE_DIR}/../shared")
 drover_precompile(drover_test_pch <gmock/gmock.h> <gtest/gtest.h> <rapidcheck.h>)
 
 file(GLOB suites CONFIGURE_DEPENDS unit/*/CMakeLists.txt cluster/CMakeLists.txt)

@@ -5,6 +5,7 @@ drover_library(base SOURCES
   files.cpp
   log.cpp
   loop.cpp
+  metrics.cpp
   process.cpp
   quantity.cpp
   signals.cpp

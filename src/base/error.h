@@ -13,7 +13,16 @@
 namespace drover {
 
 // The failures that callers tell apart. Everything else is `other`, and only its message matters.
-enum class Cause : std::uint8_t { other, timeout, closed, malformed, too_large, not_found, busy };
+enum class Cause : std::uint8_t {
+  other,
+  timeout,
+  closed,
+  malformed,
+  too_large,
+  not_found,
+  busy,         // Something of ours has run out, such as descriptors or a budget.
+  unreachable,  // No connection was made, so nothing was sent.
+};
 
 struct Error {
   std::string message;  // For people: names what failed and why, with no secret in it.

@@ -15,6 +15,9 @@ using Action = std::function<Result<>()>;
 CLI::App& add_command(CLI::App& app, Action& chosen, const std::string& name,
                       const std::string& summary, const std::string& example, Action action);
 
+void add_run_command(CLI::App& app, Action& chosen);
+void add_route_command(CLI::App& app, Action& chosen);
+void add_drain_command(CLI::App& app, Action& chosen);
 void add_cluster_commands(CLI::App& app, Action& chosen);
 void add_crds_command(CLI::App& app, Action& chosen);
 

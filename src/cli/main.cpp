@@ -27,7 +27,10 @@ int run(int argc, char** argv) {
   app.get_formatter()->enable_footer_formatting(false);
 
   Action chosen;
+  add_run_command(app, chosen);
+  add_route_command(app, chosen);
   add_cluster_commands(app, chosen);
+  add_drain_command(app, chosen);
   add_crds_command(app, chosen);
 
   try {

@@ -11,6 +11,7 @@ drover_library(net USES base SOURCES
   listener.cpp
   proxy.cpp
   server.cpp
+  status_port.cpp
   stream.cpp
   tls.cpp
   url.cpp)

@@ -117,7 +117,11 @@ Task<Result<Reply>> HttpClient::send(std::span<const std::string_view> parts, Se
     const bool reused = connection != nullptr;
     if (!reused) {
       auto dialed = co_await dial(origin_, std::min(connect_timeout_, sending.deadline - now()));
-      if (!dialed) co_return Failure(dialed.error());
+      if (!dialed) {
+        const Error& error = dialed.error();
+        co_return fail(error.cause == Cause::busy ? Cause::busy : Cause::unreachable, "{}",
+                       error.message);
+      }
       connection = std::move(*dialed);
     }
     const auto sent_whole = co_await exchange_head(*connection, parts, sending.deadline);

@@ -1,0 +1,1 @@
+drover_library(agents USES engine SOURCES drain.cpp)

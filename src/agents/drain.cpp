@@ -1,0 +1,30 @@
+#include "agents/drain.h"
+
+#include "engine/client.h"
+
+namespace drover::agents {
+namespace {
+
+constexpr Duration poll_period = 100ms;
+
+}  // namespace
+
+Task<Result<>> wait_until_idle(net::HostPort engine, Duration quiet) {
+  engine::Client client({.address = std::move(engine)}, "");
+  Instant last_busy = now();
+  while (true) {
+    const auto load = co_await client.load();
+    const Cause cause = load ? Cause::other : load.error().cause;
+    if (cause == Cause::unreachable) co_return {};
+    // An engine in the middle of a long step may be too slow to answer.
+    const bool busy = load ? load->running + load->waiting > 0 : cause == Cause::timeout;
+    if (busy) last_busy = now();
+    if (!busy && now() >= last_busy + quiet) {
+      if (!load) co_return wrap(load.error(), "cannot tell whether the engine is idle");
+      co_return {};
+    }
+    co_await sleep_for(poll_period);
+  }
+}
+
+}  // namespace drover::agents

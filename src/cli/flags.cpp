@@ -1,0 +1,53 @@
+#include "cli/flags.h"
+
+#include "base/quantity.h"
+
+namespace drover::cli {
+namespace {
+
+template <class T, class Parse>
+CLI::Option* add_parsed(CLI::App& command, const std::string& name, T& value,
+                        const std::string& help, Parse parse) {
+  return command.add_option(
+      name,
+      [name, &value, parse](const CLI::results_t& words) {
+        Result<T> parsed = parse(words.back());
+        if (!parsed) throw CLI::ValidationError(name, parsed.error().message);
+        value = std::move(*parsed);
+        return true;
+      },
+      help);
+}
+
+Result<std::size_t> parse_size(std::string_view text) {
+  const auto quantity =
+      Quantity::parse(text.ends_with('B') ? text.substr(0, text.size() - 1) : text);
+  if (!quantity || quantity->units() <= 0) return fail("{:?} is not a size such as 64Mi", text);
+  return quantity->units();
+}
+
+}  // namespace
+
+CLI::Option* add_duration(CLI::App& command, const std::string& name, Duration& value,
+                          const std::string& help) {
+  return add_parsed(command, name, value, help, parse_duration)
+      ->type_name("DURATION")
+      ->default_str(format_duration(value));
+}
+
+CLI::Option* add_size(CLI::App& command, const std::string& name, std::size_t& value,
+                      const std::string& help) {
+  return add_parsed(command, name, value, help, parse_size)
+      ->type_name("SIZE")
+      ->default_str(fmt::format("{}Mi", value >> 20U));
+}
+
+CLI::Option* add_address(CLI::App& command, const std::string& name, net::HostPort& value,
+                         const std::string& help) {
+  return add_parsed(command, name, value, help,
+                    [](std::string_view text) { return net::HostPort::parse(text); })
+      ->type_name("HOST:PORT")
+      ->default_str(value.text());
+}
+
+}  // namespace drover::cli

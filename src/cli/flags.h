@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+#include <CLI/App.hpp>
+
+#include "base/clock.h"
+#include "net/address.h"
+
+// Flags whose values are not plain strings or numbers. The variable's value is the default.
+namespace drover::cli {
+
+CLI::Option* add_duration(CLI::App& command, const std::string& name, Duration& value,
+                          const std::string& help);
+
+// "64Mi", as Kubernetes writes it; "64MiB" works too.
+CLI::Option* add_size(CLI::App& command, const std::string& name, std::size_t& value,
+                      const std::string& help);
+
+CLI::Option* add_address(CLI::App& command, const std::string& name, net::HostPort& value,
+                         const std::string& help);
+
+}  // namespace drover::cli

@@ -1,0 +1,5 @@
+drover_library(discovery USES api routing SOURCES
+  claim_store.cpp
+  cluster_pools.cpp
+  directory.cpp
+  monitor.cpp)

@@ -1,0 +1,139 @@
+#include "discovery/directory.h"
+
+#include <algorithm>
+
+namespace drover::discovery {
+namespace {
+
+// How long a controller may take to create a pod in place of one that went.
+constexpr Duration replacement_grace = 5s;
+// Changes that come in a rush share one table.
+constexpr Duration least_time_between_tables = 5ms;
+
+bool serves(const Monitor& monitor, const std::string& id) {
+  return monitor.models() &&
+         std::ranges::binary_search(*monitor.models(), id, {}, &engine::Model::id);
+}
+
+}  // namespace
+
+Directory::Directory(routing::Balancer& balancer, Options options, Publish publish)
+    : balancer_(&balancer), options_(std::move(options)), publish_(std::move(publish)) {
+  task_.spawn(run());
+}
+
+std::shared_ptr<Monitor> Directory::monitor_for(const Pool::Member& member) {
+  std::weak_ptr<Monitor>& known = monitors_[member.id];
+  if (auto shared = known.lock()) return shared;
+  auto made =
+      std::make_shared<Monitor>(std::make_shared<routing::Endpoint>(member.name, member.origin),
+                                *balancer_, options_.engine_key, [this] { invalidate(); });
+  known = made;
+  return made;
+}
+
+void Directory::set_pool(const Pool& pool) {
+  std::vector<std::shared_ptr<Monitor>> monitors;
+  monitors.reserve(pool.members.size());
+  for (const Pool::Member& member : pool.members) monitors.push_back(monitor_for(member));
+  std::ranges::sort(monitors);
+
+  Tracked& tracked = pools_[{pool.ns, pool.name}];
+  if (tracked.monitors == monitors && tracked.pods_starting == pool.pods_starting &&
+      tracked.created == pool.created) {
+    return;
+  }
+  for (const auto& previous : tracked.monitors) {
+    if (!previous->models() || std::ranges::binary_search(monitors, previous)) continue;
+    for (const engine::Model& model : *previous->models()) {
+      if (tracked.departed.size() < engine::most_models_per_engine)
+        tracked.departed[model.id] = {model, now()};
+    }
+  }
+  tracked.created = pool.created;
+  tracked.pods_starting = pool.pods_starting;
+  tracked.monitors = std::move(monitors);
+  invalidate();
+}
+
+void Directory::remove_pool(const std::string& ns, const std::string& name) {
+  if (pools_.erase({ns, name}) > 0) invalidate();
+}
+
+void Directory::open() {
+  open_ = true;
+  invalidate();
+}
+
+void Directory::adopt_claims(const routing::NameClaims& stored) {
+  routing::NameClaims merged = stored;
+  merged.insert(claims_.begin(), claims_.end());
+  if (merged == claims_) return;
+  claims_ = std::move(merged);
+  if (open_) rebuild();
+}
+
+void Directory::invalidate() {
+  if (!open_) return;
+  next_rebuild_ = now();
+  invalidated_.notify_all();
+}
+
+// A model whose endpoints left is remembered until the pool has settled on serving something else.
+// Returns when to look again.
+Instant Directory::forget_departed(Tracked& pool) {
+  const bool settled =
+      !pool.monitors.empty() && !pool.pods_starting &&
+      std::ranges::all_of(pool.monitors, [](const auto& m) { return m->models() != nullptr; });
+  Instant next = never;
+  std::erase_if(pool.departed, [&](const auto& entry) {
+    const auto& [id, departed] = entry;
+    if (std::ranges::any_of(pool.monitors, [&](const auto& m) { return serves(*m, id); }))
+      return true;
+    const Instant expiry = departed.when + replacement_grace;
+    if (settled && expiry > now()) next = std::min(next, expiry);
+    return settled && expiry <= now();
+  });
+  return next;
+}
+
+void Directory::rebuild() {
+  std::erase_if(monitors_, [](const auto& entry) { return entry.second.expired(); });
+  next_rebuild_ = never;
+  bool complete = true;
+  std::vector<routing::PoolView> views;
+  for (auto& [key, pool] : pools_) {
+    next_rebuild_ = std::min(next_rebuild_, forget_departed(pool));
+    routing::PoolView& view = views.emplace_back(key.first, key.second, pool.created);
+    view.pods_starting = pool.pods_starting;
+    for (const auto& monitor : pool.monitors) {
+      view.members.push_back({monitor->endpoint(), monitor->models()});
+      complete &= monitor->was_asked();
+    }
+    for (const auto& [id, departed] : pool.departed) view.departed.push_back(departed.model);
+  }
+
+  // At start-up, until all have answered, the quickest pool would win a name that is due to the
+  // oldest.
+  routing::NameClaims settled = routing::settle_claims(views, options_.bare_names, claims_);
+  was_complete_ |= complete;
+  if (!was_complete_)
+    std::erase_if(settled, [this](const auto& claim) { return !claims_.contains(claim.first); });
+  if (settled != claims_) claims_changed.notify_all();
+  claims_ = std::move(settled);
+
+  routing::RouteTable table = routing::build_table(views, claims_);
+  table.complete = complete;
+  publish_(std::make_shared<const routing::RouteTable>(std::move(table)));
+  invalidated_.notify_all();  // `run` may be waiting for a time that has just changed.
+}
+
+Task<> Directory::run() {
+  while (true) {
+    while (now() < next_rebuild_) co_await wait_until(invalidated_, next_rebuild_);
+    rebuild();
+    co_await sleep_for(least_time_between_tables);
+  }
+}
+
+}  // namespace drover::discovery

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/async.h"
+#include "base/backoff.h"
+#include "engine/client.h"
+#include "routing/balancer.h"
+
+namespace drover::discovery {
+
+// Keeps one endpoint's models and load up to date, and probes it back to health after an ejection.
+class Monitor {
+ public:
+  using Models = std::shared_ptr<const std::vector<engine::Model>>;
+
+  // `changed` is called after the first attempt to list the models, and whenever they differ.
+  Monitor(std::shared_ptr<routing::Endpoint> endpoint, routing::Balancer& balancer,
+          const std::string& api_key, std::function<void()> changed);
+
+  const std::shared_ptr<routing::Endpoint>& endpoint() const { return endpoint_; }
+  const Models& models() const {
+    return models_;
+  }  // Null until it has answered; then its last word.
+  bool was_asked() const { return was_asked_; }
+
+ private:
+  Task<> run();
+  Task<Result<>> list_models();
+  Task<bool> scrape();
+  Task<> recover();
+
+  std::shared_ptr<routing::Endpoint> endpoint_;
+  routing::Balancer* balancer_;
+  engine::Client client_;
+  std::function<void()> changed_;
+  Models models_;
+  bool was_asked_ = false;
+  bool listing_fails_ = false;
+  Instant next_listing_;
+  Instant next_scrape_;
+  Instant last_reinstated_;
+  std::uint64_t picks_seen_ = 0;
+  Backoff scrape_retry_{1s, 30s};
+  Backoff ejection_{250ms, 30s};
+  TaskGroup task_;
+};
+
+}  // namespace drover::discovery

@@ -1,0 +1,64 @@
+#include "engine/models.h"
+
+#include <algorithm>
+
+#include <boost/json.hpp>
+
+#include "base/text.h"
+
+namespace drover::engine {
+namespace {
+
+namespace json = boost::json;
+
+const json::value& member(const json::value& object, std::string_view key) {
+  static const json::value absent;
+  const json::value* found = object.is_object() ? object.get_object().if_contains(key) : nullptr;
+  return found != nullptr ? *found : absent;
+}
+
+std::string name_in(const json::value& value) {
+  const json::string* text = value.if_string();
+  return text != nullptr && text->size() <= longest_model_name ? std::string(*text) : std::string();
+}
+
+Model model_in(const json::value& entry) {
+  const std::int64_t* length = member(entry, "max_model_len").if_int64();
+  if (length == nullptr) length = member(member(entry, "meta"), "n_ctx").if_int64();
+  return {.id = name_in(member(entry, "id")),
+          .owned_by = name_in(member(entry, "owned_by")),
+          .parent = name_in(member(entry, "parent")),
+          .max_model_len = length != nullptr ? *length : 0};
+}
+
+}  // namespace
+
+Result<std::vector<Model>> parse_models(std::string_view body) {
+  boost::system::error_code error;
+  const json::value page = json::parse(body, error);
+  const json::array* entries = member(page, "data").if_array();
+  if (entries == nullptr) return fail(Cause::malformed, "not a JSON object with a `data` list");
+
+  std::vector<Model> models;
+  for (const json::value& entry : *entries) {
+    Model model = model_in(entry);
+    models.push_back(model);
+    if (const json::array* aliases = member(entry, "aliases").if_array()) {
+      for (const json::value& alias : *aliases) {
+        if (models.size() > 2 * most_models_per_engine) break;
+        model.id = name_in(alias);
+        models.push_back(model);
+      }
+    }
+    if (models.size() > 2 * most_models_per_engine) break;
+  }
+  std::erase_if(models, [](const Model& model) { return model.id.empty(); });
+  std::ranges::stable_sort(models, {}, &Model::id);
+  models.erase(std::ranges::unique(models, {}, &Model::id).begin(), models.end());
+  if (std::max(models.size(), entries->size()) > most_models_per_engine) {
+    return fail(Cause::too_large, "more than {} models", most_models_per_engine);
+  }
+  return models;
+}
+
+}  // namespace drover::engine

@@ -1,0 +1,12 @@
+drover_library(gateway USES api routing SOURCES
+  call.cpp
+  errors.cpp
+  forwarding.cpp
+  inference.cpp
+  model_list.cpp
+  relay.cpp
+  gateway.cpp
+  key_source.cpp
+  keys.cpp
+  metrics.cpp
+  worker.cpp)

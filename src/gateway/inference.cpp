@@ -1,0 +1,225 @@
+#include "gateway/inference.h"
+
+#include <array>
+#include <optional>
+#include <vector>
+
+#include <boost/json/serialize.hpp>
+
+#include "base/log.h"
+#include "gateway/model_list.h"
+#include "gateway/relay.h"
+
+namespace drover::gateway {
+namespace {
+
+// A request may be what crashes engines, so few get to see it. Failed connections cost only time.
+constexpr int most_deliveries = 3;
+constexpr int most_attempts = 8;
+
+// A model without endpoints or starting pods is given this long for a replacement to show up.
+constexpr Duration replacement_patience = 1s;
+
+// Larger bodies are parsed on another thread, because they would hold up this worker's streams.
+constexpr std::size_t largest_inline_parse = 2U << 20U;
+
+// Everything that is needed only until an engine has begun to answer.
+struct Pending {
+  explicit Pending(std::shared_ptr<net::BodyBudget> shared) : budget(std::move(shared)) {}
+
+  std::shared_ptr<net::BodyBudget> budget;
+  net::Body body{budget.get()};
+  routing::Request request;
+  std::vector<const routing::Endpoint*> tried;
+  // They answered 500, which is their fault only if another endpoint then does better.
+  std::vector<std::shared_ptr<routing::Endpoint>> suspects;
+};
+
+Refusal body_refusal(const Error& error, const Options& options) {
+  switch (error.cause) {
+    case Cause::too_large:
+      return {413, "body_too_large", error.message};
+    case Cause::timeout:
+      return {408, "request_timeout",
+              fmt::format("the body stalled for {} or came at under 1 KiB a second",
+                          format_duration(options.client.read))};
+    case Cause::busy:
+      return {503, "overloaded", error.message};
+    default:
+      return {400, "invalid_http", "the body could not be read: " + error.message};
+  }
+}
+
+Task<OrRefusal<>> read_request(Call& call, const std::shared_ptr<Pending>& pending) {
+  const Options& options = call.worker.shared().options;
+  const std::string_view encoding = call.exchange.request().get("content-encoding");
+  if (!encoding.empty() && !equals_ignoring_case(encoding, "identity")) {
+    co_return refuse(415, "unsupported_encoding", "send the body without a Content-Encoding");
+  }
+  if (const auto read = co_await call.exchange.read_body(pending->body, options.max_body); !read) {
+    co_return std::unexpected(body_refusal(read.error(), options));
+  }
+  std::expected<routing::Request, routing::BadRequest> parsed;
+  if (pending->body.size() <= largest_inline_parse) {
+    parsed = routing::parse_request(*call.api, pending->body.text());
+  } else {
+    auto parse = [api = call.api, pending] {
+      return routing::parse_request(*api, pending->body.text());
+    };
+    parsed = co_await in_thread(std::move(parse));
+  }
+  if (!parsed)
+    co_return refuse(400, parsed.error().code, parsed.error().message, parsed.error().field);
+  pending->request = std::move(*parsed);
+  co_return {};
+}
+
+// Picks from the newest table, and holds the request while its model is between endpoints.
+Task<OrRefusal<routing::Assignment>> assign(Call& call, const Pending& pending) {
+  const Shared& shared = call.worker.shared();
+  while (true) {
+    // Once bound, by its full name: a retry must not follow a bare name to another namespace.
+    auto route = find_route(call, call.route ? call.route->full_name : pending.request.model);
+    if (!route) {
+      if (co_await call.hold_for_discovery()) continue;
+      co_return std::unexpected(std::move(route).error());
+    }
+    call.route = std::move(*route);
+    if (auto picked = shared.balancer->pick(*call.route, pending.request.prompt, pending.tried)) {
+      co_return std::move(*picked);
+    }
+    const Duration patience = call.route->endpoints_coming
+                                  ? shared.options.hold_timeout
+                                  : std::min(replacement_patience, shared.options.hold_timeout);
+    if (!call.route->endpoints.empty() || !co_await call.hold(patience)) {
+      co_return refuse(503, "no_endpoints",
+                       fmt::format("the model `{}` has no ready endpoint{}", pending.request.model,
+                                   call.route->endpoints_coming ? "; a pod is starting" : ""));
+    }
+  }
+}
+
+// As far as the first byte of the body. vLLM sends its headers before it has begun the work, so
+// keeping them back until then lets a failure during prefill be retried.
+Task<Result<Answer>> attempt(Call& call, const Pending& pending) {
+  const Options& options = call.worker.shared().options;
+  const routing::Request& request = pending.request;
+  const std::string_view body = pending.body.text();
+
+  // An engine knows nothing of namespaces, so a full name is replaced, and no other byte.
+  std::array<std::string_view, 4> parts{"", body};
+  std::string engine_name;
+  if (request.model != call.route->model.id) {
+    engine_name = boost::json::serialize(call.route->model.id);
+    parts = {"", body.substr(0, request.model_begin), engine_name, body.substr(request.model_end)};
+  }
+  const std::string head = engine_request_head(
+      call.exchange.request(), {.path = call.api->path,
+                                .host = call.endpoint->address(),
+                                .request_id = call.id.text(),
+                                .body_size = parts[1].size() + parts[2].size() + parts[3].size(),
+                                .hide_client_key = call.grant != nullptr,
+                                .engine_key = options.engine_key});
+  parts[0] = head;
+
+  const Instant deadline = now() + options.engine_timeout;
+  const auto client = call.worker.client_for(call.endpoint);
+  auto reply = co_await client->send(std::span(parts).first(engine_name.empty() ? 2 : 4),
+                                     {.deadline = deadline, .repeatable = true});
+  if (!reply) co_return Failure(reply.error());
+  const auto first = co_await reply->read_piece(deadline);
+  if (!first) co_return Failure(first.error());
+  co_return Answer{std::move(*reply), *first};
+}
+
+// Keeps the endpoint's record, and says whether another might do better.
+bool should_retry(const Call& call, Pending& pending, const Result<Answer>& answer) {
+  routing::Endpoint& endpoint = *call.endpoint;
+  if (!answer) {
+    const Cause cause = answer.error().cause;
+    if (cause == Cause::unreachable) endpoint.eject();
+    if (cause != Cause::busy) endpoint.note_failure();  // `busy` is our own shortage.
+    return true;
+  }
+  switch (answer->reply.head().status) {
+    case 404:  // It has dropped the model since it listed it.
+    case 429:  // Its queue is full.
+      return true;
+    case 500:
+      pending.suspects.push_back(call.endpoint);
+      return true;
+    case 502:
+    case 503:
+    case 504:
+      endpoint.note_failure();
+      return true;
+    default:
+      endpoint.note_success();
+      for (const auto& suspect : pending.suspects) suspect->note_failure();
+      return false;
+  }
+}
+
+std::string describe_failure(const Result<Answer>& answer) {
+  return answer ? fmt::format("status {}", answer->reply.head().status) : answer.error().message;
+}
+
+Refusal engine_refusal(const Call& call, const Error& error) {
+  const std::string message = fmt::format("no endpoint of `{}` answered ({} tried): {}",
+                                          call.route->public_name(), call.attempts, error.message);
+  if (error.cause == Cause::timeout) return {504, "engine_timeout", message};
+  if (error.cause == Cause::busy) return {503, "overloaded", message};
+  return {502, "engine_unavailable", message};
+}
+
+struct Dispatched {
+  routing::Assignment assignment;
+  Answer answer;
+};
+
+Task<OrRefusal<Dispatched>> dispatch(Call& call) {
+  const auto pending = std::make_shared<Pending>(call.worker.shared().budget);
+  if (auto read = co_await read_request(call, pending); !read)
+    co_return std::unexpected(read.error());
+  auto first = co_await assign(call, *pending);
+  if (!first) co_return std::unexpected(std::move(first).error());
+
+  std::optional<routing::Assignment> assignment(std::move(*first));
+  for (int deliveries = 0;;) {
+    call.endpoint = assignment->endpoint();
+    ++call.attempts;
+    call.metrics().prompt_tokens.Increment(pending->request.prompt.tokens());
+    call.metrics().cached_tokens.Increment(assignment->cached_tokens());
+    Result<Answer> answer = co_await attempt(call, *pending);
+    assignment->prefill_done();
+    if (answer || answer.error().cause != Cause::unreachable) ++deliveries;
+
+    if (should_retry(call, *pending, answer) && deliveries < most_deliveries &&
+        call.attempts < most_attempts) {
+      pending->tried.push_back(call.endpoint.get());
+      if (auto next = co_await assign(call, *pending)) {
+        log::warn("retrying on another endpoint", {{"id", call.id.text()},
+                                                   {"endpoint", call.endpoint->address()},
+                                                   {"error", describe_failure(answer)}});
+        call.metrics().retries.Increment();
+        assignment.emplace(std::move(*next));
+        continue;
+      }
+    }
+    // With nowhere else to go, the engine's own error says more than ours could.
+    if (!answer) co_return std::unexpected(engine_refusal(call, answer.error()));
+    co_return Dispatched{std::move(*assignment), std::move(*answer)};
+  }
+}
+
+}  // namespace
+
+Task<OrRefusal<>> serve_inference(Call& call) {
+  auto dispatched = co_await dispatch(call);
+  if (!dispatched) co_return std::unexpected(std::move(dispatched).error());
+  call.metrics().first_byte.Observe(to_seconds(now() - call.start));
+  co_await relay(call, dispatched->answer);
+  co_return {};
+}
+
+}  // namespace drover::gateway

@@ -1,0 +1,108 @@
+#include "gateway/keys.h"
+
+#include <algorithm>
+
+#include <boost/json.hpp>
+#include <openssl/sha.h>
+
+#include "base/text.h"
+#include "base/yaml.h"
+
+namespace drover::gateway {
+namespace {
+
+struct Entry {
+  std::vector<std::string> keys;
+  Grant grant;
+};
+
+bool is_key(std::string_view text) {
+  return !text.empty() && std::ranges::all_of(text, [](char c) { return c > ' ' && c <= '~'; });
+}
+
+Result<std::set<std::string, std::less<>>> parse_namespaces(const boost::json::value& value) {
+  const boost::json::array* list = value.if_array();
+  if (list == nullptr || !std::ranges::all_of(*list, &boost::json::value::is_string)) {
+    return fail("`namespaces` must be a list of names");
+  }
+  std::set<std::string, std::less<>> names;
+  for (const boost::json::value& name : *list) names.emplace(name.get_string());
+  return names;
+}
+
+// No message repeats the text, since any part of it may be the key.
+Result<Entry> parse_mapping(std::string_view text) {
+  const auto document = yaml::parse(text);
+  if (!document || !document->is_object()) {
+    return fail(
+        "it is neither keys without spaces, one a line, nor YAML with `key` and `namespaces`");
+  }
+  Entry entry;
+  for (const auto& [field, value] : document->get_object()) {
+    if (field == "key") {
+      if (!value.is_string() || !is_key(value.get_string())) {
+        return fail("`key` must be a string of ASCII without spaces; put a number in quotes");
+      }
+      entry.keys.emplace_back(value.get_string());
+    } else if (field == "namespaces") {
+      auto names = parse_namespaces(value);
+      if (!names) return Failure(names.error());
+      entry.grant.namespaces = std::move(*names);
+    } else {
+      return fail("it has a field other than `key` and `namespaces`");
+    }
+  }
+  if (entry.keys.empty()) return fail("it has no `key`");
+  return entry;
+}
+
+Result<Entry> parse_entry(std::string_view text) {
+  std::vector<std::string_view> lines = split(without_bom(text), '\n');
+  std::erase_if(lines, [](std::string_view line) { return line.starts_with('#'); });
+  if (lines.empty()) return fail("it is empty");
+  // A mapping with a slip, such as "key:abc", must not turn into keys that open every namespace.
+  const auto is_plain_key = [](std::string_view line) {
+    return is_key(line) && !line.starts_with('{') && !line.starts_with("key:") &&
+           !line.starts_with("namespaces:") && !line.starts_with("---");
+  };
+  if (!std::ranges::all_of(lines, is_plain_key)) return parse_mapping(text);
+  return Entry{.keys = {lines.begin(), lines.end()}};
+}
+
+}  // namespace
+
+KeyRing KeyRing::parse(const std::map<std::string, std::string>& entries,
+                       std::vector<std::string>& problems) {
+  KeyRing ring;
+  std::set<Digest> ambiguous;
+  for (const auto& [name, text] : entries) {
+    auto entry = parse_entry(text);
+    if (!entry) {
+      problems.push_back(fmt::format("{:?}: {}", name, entry.error().message));
+      continue;
+    }
+    entry->grant.name = name;
+    for (const std::string& key : entry->keys) {
+      const auto& [digest, first] = *ring.grants_.emplace(digest_of(key), entry->grant).first;
+      if (first.namespaces == entry->grant.namespaces) continue;
+      problems.push_back(
+          fmt::format("{:?}: {:?} has the same key with other namespaces", name, first.name));
+      ambiguous.insert(digest);
+    }
+  }
+  for (const Digest& digest : ambiguous) ring.grants_.erase(digest);
+  return ring;
+}
+
+const Grant* KeyRing::find(std::string_view key) const {
+  const auto found = grants_.find(digest_of(key));
+  return found == grants_.end() ? nullptr : &found->second;
+}
+
+KeyRing::Digest KeyRing::digest_of(std::string_view key) {
+  Digest digest{};
+  SHA256(reinterpret_cast<const unsigned char*>(key.data()), key.size(), digest.data());
+  return digest;
+}
+
+}  // namespace drover::gateway

@@ -1,0 +1,109 @@
+#include "gateway/metrics.h"
+
+#include <array>
+
+namespace drover::gateway {
+namespace {
+
+prometheus::Family<prometheus::Counter>& counters(prometheus::Registry& registry, const char* name,
+                                                  const char* help) {
+  return prometheus::BuildCounter().Name(name).Help(help).Register(registry);
+}
+
+prometheus::Histogram& seconds(prometheus::Registry& registry, const char* name, const char* help,
+                               const std::string& model) {
+  const prometheus::Histogram::BucketBoundaries bounds{
+      0.005, 0.025, 0.05, 0.1, 0.2, 0.4, 0.8, 1.5, 3, 6, 10, 20, 45, 120, 300, 600, 1800};
+  return prometheus::BuildHistogram().Name(name).Help(help).Register(registry).Add(
+      {{"model", model}}, bounds);
+}
+
+struct EndpointSeries {
+  const char* name;
+  const char* help;
+  prometheus::MetricType type;
+  double (*read)(const routing::Endpoint&, const engine::Load&);
+};
+
+using enum prometheus::MetricType;
+
+constexpr std::array endpoint_series{
+    EndpointSeries{
+        "drover_endpoint_requests_total", "Attempts sent to the endpoint.", Counter,
+        [](const auto& endpoint, const auto&) { return static_cast<double>(endpoint.picks()); }},
+    EndpointSeries{
+        "drover_endpoint_in_flight", "Requests that this router has open there.", Gauge,
+        [](const auto& endpoint, const auto&) -> double { return endpoint.in_flight(); }},
+    EndpointSeries{"drover_endpoint_ejected", "1 while it is avoided for failing.", Gauge,
+                   [](const auto& endpoint, const auto&) -> double { return endpoint.ejected(); }},
+    EndpointSeries{"drover_endpoint_running", "Requests that the engine says it runs.", Gauge,
+                   [](const auto&, const auto& load) -> double { return load.running; }},
+    EndpointSeries{"drover_endpoint_waiting", "Requests that the engine says it has queued.", Gauge,
+                   [](const auto&, const auto& load) -> double { return load.waiting; }},
+    EndpointSeries{"drover_endpoint_kv_cache_use", "The share of its KV cache in use.", Gauge,
+                   [](const auto&, const auto& load) { return load.cache_use; }},
+};
+
+}  // namespace
+
+ModelMetrics::ModelMetrics(prometheus::Registry& registry, const std::string& model)
+    : duration(seconds(registry, "drover_request_duration_seconds",
+                       "From a request's headers to the end of its response.", model)),
+      first_byte(seconds(registry, "drover_first_byte_seconds",
+                         "From a request's headers to the first byte of the engine's answer.",
+                         model)),
+      retries(counters(registry, "drover_retries_total", "Attempts after a request's first.")
+                  .Add({{"model", model}})),
+      broken_responses(counters(registry, "drover_broken_responses_total",
+                                "Responses that an engine began and did not finish.")
+                           .Add({{"model", model}})),
+      prompt_tokens(counters(registry, "drover_estimated_prompt_tokens_total",
+                             "Prompt tokens sent to engines, at four bytes each.")
+                        .Add({{"model", model}})),
+      cached_tokens(counters(registry, "drover_estimated_cached_tokens_total",
+                             "Those of them that the chosen endpoint was thought to have cached.")
+                        .Add({{"model", model}})),
+      model_(model),
+      requests_(&counters(registry, "drover_requests_total",
+                          "Requests by status; 499 if the client left or stopped reading.")) {}
+
+prometheus::Counter& ModelMetrics::requests(int status) {
+  const std::scoped_lock lock(mutex_);
+  prometheus::Counter*& counter = by_status_[status];
+  if (counter == nullptr)
+    counter = &requests_->Add({{"model", model_}, {"code", std::to_string(status)}});
+  return *counter;
+}
+
+GatewayMetrics::GatewayMetrics(prometheus::Registry& registry)
+    : held_requests(prometheus::BuildGauge()
+                        .Name("drover_held_requests")
+                        .Help("Requests that wait for their model to have an endpoint.")
+                        .Register(registry)
+                        .Add({})),
+      registry_(&registry) {}
+
+ModelMetrics& GatewayMetrics::model(std::string_view full_name) {
+  const std::scoped_lock lock(mutex_);
+  if (const auto found = models_.find(full_name); found != models_.end()) return found->second;
+  const std::string label(models_.size() < most_models || full_name.empty() ? full_name : "other");
+  return models_.try_emplace(label, *registry_, label).first->second;
+}
+
+void read_endpoints(const routing::RouteTable& table, routing::Balancer& balancer,
+                    Metrics::Families& families) {
+  for (const EndpointSeries& series : endpoint_series) {
+    prometheus::MetricFamily& family = families.emplace_back(series.name, series.help, series.type);
+    for (const auto& endpoint : table.endpoints) {
+      add_sample(family, {{"endpoint", endpoint->address()}, {"pod", endpoint->name()}},
+                 series.read(*endpoint, balancer.reported(*endpoint)));
+    }
+  }
+  prometheus::MetricFamily& family =
+      families.emplace_back("drover_model_endpoints", "Endpoints that serve the model.", Gauge);
+  for (const auto& route : table.routes) {
+    add_sample(family, {{"model", route->full_name}}, static_cast<double>(route->endpoints.size()));
+  }
+}
+
+}  // namespace drover::gateway

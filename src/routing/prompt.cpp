@@ -1,0 +1,47 @@
+#include "routing/prompt.h"
+
+#include <algorithm>
+#include <array>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+namespace drover::routing {
+namespace {
+
+constexpr std::uint32_t smallest_block = 64;
+
+std::uint32_t tokens_in(std::size_t bytes) {
+  return static_cast<std::uint32_t>((bytes + bytes_per_token - 1) / bytes_per_token);
+}
+
+}  // namespace
+
+std::uint64_t hash_bytes(std::string_view bytes, std::uint64_t seed) {
+  return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
+}
+
+std::uint64_t combine_hashes(std::uint64_t first, std::uint64_t second) {
+  const std::array both{first, second};
+  return XXH3_64bits(both.data(), sizeof both);
+}
+
+void Prompt::add_text(std::string_view stored, std::size_t length) {
+  if (blocks_.empty() && !stored.empty()) blocks_.reserve(24);
+  const std::size_t unstored = length - stored.size();
+  while (!stored.empty()) {
+    const std::size_t size = std::size_t{bytes_per_token} * std::max(smallest_block, tokens_ / 16);
+    const std::string_view block = stored.substr(0, size);
+    add_opaque(hash_bytes(block), block.size());
+    stored.remove_prefix(block.size());
+  }
+  tokens_ += tokens_in(unstored);
+}
+
+void Prompt::add_opaque(std::uint64_t digest, std::size_t length) {
+  chain_ = combine_hashes(chain_, digest);
+  tokens_ += tokens_in(length);
+  blocks_.push_back({chain_, tokens_});
+}
+
+}  // namespace drover::routing

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+namespace drover::routing {
+
+// No tokenizer runs here: text counts as one token for every four bytes.
+inline constexpr std::uint32_t bytes_per_token = 4;
+
+// A prompt as a chain of hashes, each standing for all of the text up to its end.
+//
+// Blocks are 64 tokens long at first, and later a sixteenth of what precedes them. A match is thus
+// known to within 6%, while a prompt of 50,000 tokens has about 80 blocks instead of 800.
+class Prompt {
+ public:
+  struct Block {
+    std::uint64_t hash;
+    std::uint32_t end;  // In tokens from the start.
+
+    bool operator==(const Block&) const = default;
+  };
+
+  explicit Prompt(std::uint64_t salt = 0) : chain_(salt) {}
+
+  // `stored` is the start of a text of `length` bytes. What was not stored matches nothing.
+  void add_text(std::string_view stored, std::size_t length);
+
+  // Something that matches whole or not at all, such as the list of tools.
+  void add_opaque(std::uint64_t digest, std::size_t length);
+
+  std::span<const Block> blocks() const { return blocks_; }
+  std::uint32_t tokens() const { return tokens_; }
+
+  bool operator==(const Prompt&) const = default;
+
+ private:
+  std::vector<Block> blocks_;
+  std::uint64_t chain_;
+  std::uint32_t tokens_ = 0;
+};
+
+std::uint64_t hash_bytes(std::string_view bytes, std::uint64_t seed = 0);
+
+// Order matters.
+std::uint64_t combine_hashes(std::uint64_t first, std::uint64_t second);
+
+}  // namespace drover::routing

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <expected>
+#include <string>
+#include <string_view>
+
+#include "routing/prompt.h"
+
+namespace drover::routing {
+
+// One of the inference routes that engines share.
+struct Api {
+  std::string_view path;
+  std::string_view prompt_field;
+  std::string_view other_prompt_field;  // Accepted in its place.
+  bool is_anthropic = false;
+};
+
+// By the longest suffix, so that any prefix and a trailing slash do no harm. Null for other paths.
+const Api* api_for(std::string_view path);
+
+// What routing needs from a request's body.
+struct Request {
+  std::string model;
+  std::size_t model_begin = 0;  // Where its value stands in the body, quotes included.
+  std::size_t model_end = 0;
+  Prompt prompt;
+};
+
+struct BadRequest {
+  std::string_view code;
+  std::string_view field;  // May be empty.
+  std::string message;
+};
+
+// Equal JSON gives an equal model and prompt however it is spelled, and a text given as content
+// parts equals that text. Of repeated keys the last counts, as in the engines. The first MiB of a
+// prompt is hashed.
+std::expected<Request, BadRequest> parse_request(const Api& api, std::string_view body);
+
+}  // namespace drover::routing

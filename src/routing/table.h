@@ -1,0 +1,83 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "engine/models.h"
+#include "routing/endpoint.h"
+
+namespace drover::routing {
+
+// A model of one namespace, and the endpoints of any of its pools that serve it.
+struct Route {
+  std::string ns;         // Empty without Kubernetes.
+  std::string full_name;  // namespace::name, or just the name without Kubernetes.
+  bool has_bare_name = false;
+  engine::Model model;
+  WallTime created;
+  std::uint64_t seed = 0;  // Keeps its prefixes apart from other models' on the same endpoint.
+  std::vector<std::shared_ptr<Endpoint>> endpoints;
+  bool endpoints_coming = false;  // One of its pools has a pod that is starting.
+
+  const std::string& public_name() const { return has_bare_name ? model.id : full_name; }
+};
+
+// An immutable snapshot of everything that can be routed to.
+struct RouteTable {
+  std::vector<std::shared_ptr<const Route>> routes;  // Sorted by namespace and name.
+  StringMap<std::shared_ptr<const Route>> by_name;  // Full names, and the bare names that are held.
+  std::vector<std::shared_ptr<Endpoint>> endpoints;
+  std::size_t silent_endpoints = 0;  // They have never listed their models.
+  // False while a first answer is awaited, when an unknown name may yet become known.
+  bool complete = false;
+};
+
+// What tables are built from.
+struct PoolView {
+  struct Member {
+    std::shared_ptr<Endpoint> endpoint;
+    std::shared_ptr<const std::vector<engine::Model>> models;  // Null until it has answered.
+  };
+
+  std::string ns;
+  std::string name;
+  WallTime created;
+  std::vector<Member> members;
+  std::vector<engine::Model> departed;  // Their endpoints have left, and may be replaced.
+  bool pods_starting = false;
+};
+
+// Which namespaces may offer a model under its bare name.
+struct BareNamePolicy {
+  bool everyone = false;
+  std::set<std::string, std::less<>> namespaces;
+
+  bool allows(std::string_view ns) const { return everyone || namespaces.contains(ns); }
+};
+
+// A bare name belongs to the pool that holds it for as long as that pool exists, whether or not it
+// serves the model at the moment: otherwise a restart could send one tenant's prompts to another.
+struct Holder {
+  std::string ns;
+  std::string pool;
+
+  auto operator<=>(const Holder&) const = default;
+};
+using NameClaims = std::map<std::string, Holder, std::less<>>;
+
+// Past this many claims, those on names that nobody serves are let go.
+inline constexpr std::size_t most_idle_claims = 1000;
+
+// Keeps the claims whose holders exist, and gives each free name to the oldest pool that offers it.
+NameClaims settle_claims(const std::vector<PoolView>& pools, const BareNamePolicy& policy,
+                         const NameClaims& before);
+
+RouteTable build_table(const std::vector<PoolView>& pools, const NameClaims& claims);
+
+}  // namespace drover::routing

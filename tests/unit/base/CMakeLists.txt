@@ -1,0 +1,1 @@
+drover_test(base USES base SOURCES async_test.cpp process_test.cpp text_test.cpp)

@@ -1,0 +1,1 @@
+drover_test(engine USES engine SOURCES dialects_test.cpp)

@@ -1,0 +1,93 @@
+#include "routing/table.h"
+
+#include "tests/support/check.h"
+
+namespace drover::routing {
+namespace {
+
+// `age` is in seconds.
+PoolView pool(std::string ns, std::string name, int age, const std::vector<std::string>& models) {
+  std::vector<engine::Model> listed;
+  for (const std::string& id : models) listed.push_back({.id = id});
+  PoolView view{.ns = std::move(ns), .name = std::move(name), .created = WallTime() - (age * 1s)};
+  view.members.push_back({std::make_shared<Endpoint>(view.name, net::Origin()),
+                          std::make_shared<const std::vector<engine::Model>>(listed)});
+  return view;
+}
+
+const BareNamePolicy everyone{.everyone = true};
+
+TEST(Names, WhoHoldsABareName) {
+  struct Case {
+    std::string_view name;
+    std::vector<PoolView> pools;
+    NameClaims before;
+    NameClaims after;
+    BareNamePolicy policy = everyone;
+  };
+  const NameClaims held_by_b{{"m", {"b", "p"}}};
+  const Case cases[] = {
+      {"the oldest pool gets a free name",
+       {pool("a", "p", 1, {"m"}), pool("b", "p", 2, {"m"})},
+       {},
+       held_by_b},
+      {"an older pool does not take it",
+       {pool("a", "p", 9, {"m"}), pool("b", "p", 2, {"m"})},
+       held_by_b,
+       held_by_b},
+      {"it stays while its holder serves nothing",
+       {pool("a", "p", 9, {"m"}), pool("b", "p", 2, {})},
+       held_by_b,
+       held_by_b},
+      {"it moves once its holder is gone",
+       {pool("a", "p", 9, {"m"})},
+       held_by_b,
+       {{"m", {"a", "p"}}}},
+      {"but stays in its namespace if it can",
+       {pool("a", "p", 9, {"m"}), pool("b", "q", 1, {"m"})},
+       held_by_b,
+       {{"m", {"b", "q"}}}},
+      {"only listed namespaces hold one",
+       {pool("a", "p", 9, {"m", "n"}), pool("b", "p", 2, {"m"})},
+       {{"m", {"a", "p"}}},
+       held_by_b,
+       {.namespaces = {"b"}}},
+      {"nobody holds what looks like a full name", {pool("a", "p", 1, {"b::m"})}, {}, {}},
+  };
+  for (const Case& c : cases)
+    EXPECT_EQ(settle_claims(c.pools, c.policy, c.before), c.after) << c.name;
+}
+
+TEST(Names, IdleClaimsAreBounded) {
+  NameClaims claims;
+  for (std::size_t i = 0; i < 2 * most_idle_claims; ++i) claims[std::to_string(i)] = {"a", "p"};
+  claims["zz"] = {"a", "p"};
+  claims = settle_claims({pool("a", "p", 1, {"zz"}), pool("b", "p", 9, {"zz"})}, everyone, claims);
+  EXPECT_EQ(claims.size(), most_idle_claims + 1);
+  EXPECT_EQ(claims["zz"].ns, "a");
+}
+
+TEST(Table, MergesPoolsOnlyWithinANamespace) {
+  std::vector pools{pool("a", "p", 3, {"m"}), pool("a", "q", 2, {"m"}),
+                    pool("b", "p", 1, {"m", "a::m"})};
+  pools[1].members.push_back(pools[0].members[0]);
+  const RouteTable table = build_table(pools, settle_claims(pools, everyone, {}));
+  EXPECT_EQ(table.by_name.at("m"), table.by_name.at("a::m"));
+  EXPECT_EQ(table.by_name.at("a::m")->ns, "a");
+  EXPECT_EQ(table.by_name.at("a::m")->endpoints.size(), 2U);
+  EXPECT_EQ(table.by_name.at("b::m")->public_name(), "b::m");
+  EXPECT_EQ(table.by_name.at("b::a::m")->model.id, "a::m");
+  EXPECT_EQ(table.endpoints.size(), 3U);
+}
+
+TEST(Table, ADepartedModelWaitsOnlyForPodsThatAreStarting) {
+  PoolView view{.ns = "a", .name = "p", .departed = {{.id = "m"}}};
+  EXPECT_FALSE(build_table({view}, {}).by_name.at("a::m")->endpoints_coming);
+  view.pods_starting = true;
+  const RouteTable table = build_table({view}, {});
+  EXPECT_TRUE(table.by_name.at("a::m")->endpoints_coming);
+  EXPECT_TRUE(table.by_name.at("a::m")->endpoints.empty());
+}
+
+}  // namespace
+}  // namespace drover::routing
