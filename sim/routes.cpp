@@ -39,7 +39,7 @@ constexpr Route vllm_routes[] = {
     {"POST", "/v1/responses", Traffic::inference, infer<Api::responses>},
     {"POST", "/v1/messages", Traffic::inference, infer<Api::messages>},
     {"POST", "/v1/messages/count_tokens", Traffic::inference, infer<Api::count_tokens>},
-    {"POST", "/tokenize", Traffic::inference, infer<Api::tokenize>},
+    {"POST", "/tokenize", Traffic::other, infer<Api::tokenize>},
     {"GET", "/v1/models", Traffic::models, list_models},
     {"GET", "/health", Traffic::health, report_health},
     {"GET", "/metrics", Traffic::metrics, report_metrics},
