@@ -81,7 +81,8 @@ Task<> Monitor::recover() {
   co_await sleep_for(ejection_.next());
   Backoff probes(100ms, 1s);
   bool was_down = false;
-  while (!(co_await client_.health()) || !(co_await list_models())) {
+  while (true) {
+    if (co_await client_.health() && co_await list_models()) break;
     was_down = true;
     co_await sleep_for(probes.next());
   }

@@ -119,7 +119,8 @@ Task<> serve_call(Worker& worker, net::Exchange& exchange) {
     co_return;
   }
 
-  while (!worker.access().known && co_await call.hold(worker.shared().options.hold_timeout)) {
+  while (!worker.access().known) {
+    if (!co_await call.hold(worker.shared().options.hold_timeout)) break;
   }
   OrRefusal<> outcome = authenticate(call);
   if (outcome && (call.api == nullptr || exchange.request().method != "POST")) {

@@ -152,9 +152,10 @@ Task<Result<>> HttpConnection::read_body(Body& body, std::size_t limit, Duration
 }
 
 Task<> HttpConnection::discard_input() {
-  do {
+  while (!stream_.read_timed_out()) {
     input_.consume(input_.text().size());
-  } while (!stream_.read_timed_out() && co_await fill());
+    if (!co_await fill()) break;
+  }
 }
 
 }  // namespace drover::net

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from tools.lint.coroutines import miscompiled_loops
 from tools.lint.layering import layering_violations
 from tools.lint.sources import Sources, find_sources
 from tools.lint.tidy import tidy_findings
@@ -43,6 +44,7 @@ def check_steps(sources: Sources) -> list[Step]:
     typed = [file for file in sources.python if not file.is_relative_to(ROOT / "tests")]
     return [
         ("layering", layering_violations(ROOT, sources.cpp)),
+        ("coroutines", miscompiled_loops(ROOT, sources.cpp)),
         ("clang-format", run_tool("clang-format --dry-run --Werror", sources.cpp)),
         ("ruff check", run_tool("ruff check", sources.python)),
         ("ruff format", run_tool("ruff format --check", sources.python)),
