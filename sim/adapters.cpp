@@ -1,5 +1,6 @@
 // The list of models, and the routes that change it.
 #include <algorithm>
+#include <ranges>
 
 #include <boost/json/parse.hpp>
 #include <fmt/ranges.h>

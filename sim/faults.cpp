@@ -22,11 +22,12 @@ Result<> read_choice(Enum& field, std::string_view text,
 
 template <class Number>
 Result<> read_between(auto& field, std::string_view text, Number least, Number most) {
-  const auto number = parse_number<Number>(text);
-  if (!(number && *number >= least && *number <= most)) {
+  const auto parsed = parse_number<Number>(text);
+  const Number number = parsed.value_or(least);
+  if (!(parsed && number >= least && number <= most)) {
     return fail("{:?} is not a number from {} to {}", text, least, most);
   }
-  field = *number;
+  field = number;
   return {};
 }
 

@@ -1,5 +1,5 @@
 #include <algorithm>
-#include <bit>
+#include <ranges>
 
 #include <fmt/ranges.h>
 

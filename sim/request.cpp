@@ -199,7 +199,8 @@ Result<Inference> parse_inference(Api api, net::Body& body) {
   static thread_local simdjson::dom::parser parser;
   std::ranges::fill(body.room(parser_padding), ' ');
   Element root;
-  if (const auto error = parser.parse(body.text().data(), body.size(), false).get(root)) {
+  const std::string_view text = body.text();
+  if (const auto error = parser.parse(text.data(), text.size(), false).get(root)) {
     return fail(Cause::malformed, "JSON decode error: {}", simdjson::error_message(error));
   }
   try {

@@ -1,3 +1,5 @@
+#include <boost/json.hpp>
+
 #include "sim/faults.h"
 #include "sim/request.h"
 #include "tests/support/check.h"
