@@ -1,12 +1,16 @@
 #include <cstdio>
+#include <cstdlib>
 #include <memory>
 
 #include <boost/json.hpp>
 
 #include "base/async.h"
 #include "base/files.h"
+#include "base/log.h"
 #include "cli/commands.h"
+#include "local/agent.h"
 #include "local/cluster.h"
+#include "local/keeper.h"
 
 namespace drover::cli {
 namespace {
@@ -90,6 +94,29 @@ Result<> bring_down(const std::string& given_dir) {
   });
 }
 
+// What the cluster runs of this binary. An empty group keeps them out of --help.
+void add_internal_commands(CLI::App& app, Action& chosen) {
+  struct AgentFlags {
+    std::string dir;
+    std::uint16_t port = 0;
+  };
+  const auto flags = std::make_shared<AgentFlags>();
+  CLI::App& agent = add_command(app, chosen, "node-agent", "Run a cluster's pods; `up` starts it",
+                                "drover node-agent --dir ./cluster --port 10250", [flags] {
+                                  const log::Writer writer(log::Level::info, log::Format::text);
+                                  Loop loop;
+                                  return block_on(local::run_node_agent(flags->dir, flags->port));
+                                });
+  agent.group("");
+  agent.add_option("--dir", flags->dir, "The cluster's folder")->required();
+  agent.add_option("--port", flags->port, "Where the API server asks for logs")->required();
+
+  const auto keep = []() -> Result<> { std::_Exit(local::run_keeper()); };
+  add_command(app, chosen, "keep", "Watch over one container; the node agent starts it",
+              "drover keep", keep)
+      .group("");
+}
+
 }  // namespace
 
 void add_cluster_commands(CLI::App& app, Action& chosen) {
@@ -105,6 +132,10 @@ void add_cluster_commands(CLI::App& app, Action& chosen) {
   up.add_option("--components", flags->components, "Drover's components, or none (default: all)")
       ->delimiter(',')
       ->default_str("");
+  up.add_option("--node", flags->nodes,
+                "A simulated node, such as gpu-a,gpus=2,label=zone=a,taint=gpu:NoSchedule; also "
+                "takes cpu= and memory=")
+      ->default_str("");
   up.add_flag("--foreground", flags->foreground, "Stay until Ctrl-C, then stop the cluster");
   up.add_option("-o,--output", flags->output, "text or json")->check([](const std::string& format) {
     return format == "text" || format == "json" ? "" : "must be text or json";
@@ -114,6 +145,7 @@ void add_cluster_commands(CLI::App& app, Action& chosen) {
       add_command(app, chosen, "down", "Stop that cluster, and keep its objects",
                   "drover down --dir ./cluster", [flags] { return bring_down(flags->dir); });
   add_dir_flag(down, flags->dir);
+  add_internal_commands(app, chosen);
 }
 
 }  // namespace drover::cli

@@ -1,11 +1,33 @@
-drover_library(local USES base net SOURCES
+drover_library(local USES api base kube net SOURCES
+  actions.cpp
+  addresses.cpp
+  agent.cpp
+  api_access.cpp
+  bootstrap.cpp
   certificates.cpp
+  claims.cpp
   cluster.cpp
+  container_log.cpp
+  container_run.cpp
+  container_runner.cpp
   credentials.cpp
   folder.cpp
+  keeper.cpp
+  launch.cpp
   layout.cpp
   log_file.cpp
+  log_route.cpp
+  node.cpp
+  node_tender.cpp
   part.cpp
+  pod.cpp
+  pod_status.cpp
+  pod_worker.cpp
   process_table.cpp
+  projection.cpp
   reservations.cpp
-  supervisor.cpp)
+  sources.cpp
+  substitution.cpp
+  supervisor.cpp
+  values.cpp
+  volumes.cpp)

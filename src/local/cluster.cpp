@@ -9,6 +9,7 @@
 #include "base/signals.h"
 #include "base/text.h"
 #include "local/layout.h"
+#include "local/node.h"
 #include "local/process_table.h"
 #include "local/supervisor.h"
 
@@ -103,6 +104,10 @@ Task<Result<>> up_in_foreground(ClusterOptions options, OnReady on_ready) {
     const auto running = co_await report_running(*folder, on_ready);
     if (!running || *running) co_return running.transform([](bool) {});
     if (auto found = check_programs(); !found) co_return found;
+    for (const std::string& node : options.nodes) {
+      const auto parsed = parse_simulated_node(node, Machine());
+      if (!parsed) co_return wrap(parsed.error(), "--node");
+    }
 
     StopSignals signals;
     const auto claim = folder->claim();

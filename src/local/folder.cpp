@@ -5,6 +5,7 @@
 
 #include <boost/json.hpp>
 
+#include "base/async.h"
 #include "base/files.h"
 
 namespace drover::local {
@@ -64,6 +65,14 @@ void remove_tree(const Path& path) {
     }
   }
   fs::remove_all(path, ignored);
+}
+
+Task<> remove_tree_in_thread(Path path) {
+  auto work = [path] {
+    remove_tree(path);
+    return true;
+  };
+  co_await in_thread(std::move(work));
 }
 
 Result<Folder> Folder::at(const Path& path) {

@@ -11,6 +11,7 @@
 
 #include "base/error.h"
 #include "base/fd.h"
+#include "base/task.h"
 
 namespace drover::local {
 
@@ -21,6 +22,7 @@ Result<> make_private_folder(const Path& path);
 
 // Removes a tree, read-only folders included, without following links. A missing one is fine.
 void remove_tree(const Path& path);
+Task<> remove_tree_in_thread(Path path);  // For one that may be large.
 
 // What a cluster had last time, and takes again if it is free. 0 means nothing yet.
 struct Preferences {

@@ -2,6 +2,8 @@
 
 #include <map>
 
+#include "base/text.h"
+#include "local/bootstrap.h"
 #include "local/credentials.h"
 #include "local/layout.h"
 #include "local/part.h"
@@ -13,11 +15,11 @@ namespace {
 
 constexpr Duration start_limit = 3min;
 
-// The gateway drains before the pods go, and etcd closes its files once its one client is gone.
-// The others hold no state, and would spend seconds on a graceful end.
+// The gateway drains before the pods go. The others would spend seconds on a graceful end that they
+// do not need: only etcd has state, and it is on disk once its one client is gone.
 constexpr std::pair<std::string_view, Duration> stop_order[] = {
     {"kube-scheduler", 0s}, {"kube-controller-manager", 0s}, {"drover", 2s},
-    {"node-agent", 10s},    {"kube-apiserver", 0s},          {"etcd", 3s}};
+    {"node-agent", 10s},    {"kube-apiserver", 0s},          {"etcd", 100ms}};
 
 std::string url_of(net::HostPort address) {
   if (address.port == 0) return "";
@@ -84,7 +86,8 @@ class Supervisor {
     const Folder& folder = layout_.folder;
     const auto etcd = secured_origin(folder, layout_.etcd_port, "etcd-ca", "etcd-client");
     const auto api = secured_origin(folder, layout_.api_port, "api-ca", "admin");
-    for (const auto* origin : {&etcd, &api}) {
+    const auto node = secured_origin(folder, layout_.node_port, "node-ca", "node-client");
+    for (const auto* origin : {&etcd, &api, &node}) {
       if (!*origin) co_return Failure(origin->error());
     }
 
@@ -95,8 +98,16 @@ class Supervisor {
     co_await answers("kube-apiserver", *api, "/readyz");
     launch("kube-controller-manager", controller_manager_command(layout_));
     launch("kube-scheduler", scheduler_command(layout_));
+    if (auto applied = co_await bootstrap(layout_); !applied) co_return applied;
+    launch("node-agent", node_agent_command(layout_));
+    if (layout_.options.runs_drover()) launch("drover", drover_command(layout_));
     co_await answers("kube-controller-manager", *api,
                      "/api/v1/namespaces/default/serviceaccounts/default");
+    co_await answers("node-agent", *node, "/readyz");
+    if (layout_.options.runs_drover()) {
+      const net::Origin metrics{.address = {std::string(loopback), layout_.metrics_port}};
+      co_await answers("drover", metrics, "/readyz");
+    }
     co_return Result<>();
   }
 
@@ -115,9 +126,10 @@ class Supervisor {
     while (true) {
       const auto reply = co_await client.fetch(request, 5s);
       if (reply && reply->head.status == 200) break;
-      awaited_problem_ =
-          fmt::format("GET {}: {}", request.target,
-                      reply ? fmt::format("status {}", reply->head.status) : reply.error().message);
+      awaited_problem_ = fmt::format(
+          "GET {}: {}", request.target,
+          reply ? fmt::format("{} {:?}", reply->head.status, truncate(reply->body, 2000))
+                : reply.error().message);
       co_await sleep_for(20ms);
     }
     note(fmt::format("{} is ready", part));

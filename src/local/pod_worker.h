@@ -1,0 +1,59 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "local/container_runner.h"
+#include "local/volumes.h"
+
+namespace drover::local {
+
+// One pod, from the moment it is bound to one of our nodes until it is gone from the API server.
+class PodWorker {
+ public:
+  PodWorker(Host& host, std::shared_ptr<const Pod> pod, std::string ip, ResourceList allocatable);
+
+  // Returns when the pod and its files are gone.
+  Task<> run();
+
+  // Null once the API server no longer has it.
+  void update(std::shared_ptr<const Pod> pod);
+
+  // For the agent's own end: stops the containers quickly and tells nobody, so that the next agent
+  // finds them interrupted rather than finished.
+  void halt();
+  Task<> stopped();
+
+  const std::string& ip() const { return sandbox_.ip; }
+
+  // Whether the API server has heard from this agent about it.
+  bool has_reported() const { return over_ || written_.has_value(); }
+
+  Result<LogSource> log(std::string_view container, bool previous) const;
+
+ private:
+  Task<> run_containers();
+  Task<> reason_to_end();
+  Task<> stop_containers();
+  Task<> keep_status_stored();
+  Task<> finish_deletion();
+  const PodStatus& current_status();
+  bool any_active(Role role) const;
+  void shorten_grace(Duration grace);
+
+  Sandbox sandbox_;
+  Volumes volumes_{sandbox_};
+  std::deque<ContainerRunner> containers_;  // Init containers first.
+  PodStatus status_;
+  std::optional<PodStatus> written_;
+  bool over_ = false;
+  bool past_deadline_ = false;
+  bool gone_ = false;
+  bool halted_ = false;
+  TaskGroup refresher_;
+  TaskGroup reporter_;
+};
+
+}  // namespace drover::local
