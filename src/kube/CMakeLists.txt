@@ -16,6 +16,7 @@ drover_library(kube USES base net SOURCES
   leader.cpp
   manager.cpp
   meta.cpp
+  requests.cpp
   schema.cpp
   selector.cpp
   store.cpp

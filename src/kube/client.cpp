@@ -5,6 +5,7 @@
 #include <boost/json/serialize.hpp>
 
 #include "base/async.h"
+#include "kube/requests.h"
 #include "net/client.h"
 
 namespace drover::kube {
@@ -21,88 +22,10 @@ namespace {
 
 constexpr int max_throttled_retries = 10;
 constexpr int max_broken_retries = 3;
+constexpr int max_status_retries = 5;
 constexpr Duration max_retry_after = 1min;
 constexpr std::size_t max_response = 512U << 20U;  // A list that the server did not page.
 constexpr std::size_t max_error_body = 1U << 20U;
-
-std::string version_path(const Resource& resource) {
-  return (resource.group.empty() ? "/api/" : "/apis/") + resource.api_version();
-}
-
-// Names come from users' specs. Even encoded, these would lead to another object.
-Result<std::string> path_segment(std::string_view text) {
-  if (text.empty() || text == "." || text == ".." || text.contains('/') || text.contains('%')) {
-    return fail(Cause::malformed, "{:?} is not a valid name", text);
-  }
-  return '/' + net::percent_encode(text);
-}
-
-// An empty `ns` means all namespaces.
-Result<std::string> collection_path(const Resource& resource, std::string_view ns) {
-  std::string path = version_path(resource);
-  if (resource.namespaced && !ns.empty()) {
-    const auto segment = path_segment(ns);
-    if (!segment) return wrap(segment.error(), "namespace");
-    path += "/namespaces" + *segment;
-  }
-  return fmt::format("{}/{}", path, resource.plural);
-}
-
-Result<std::string> home_path(const Resource& resource, const Key& key) {
-  if (resource.namespaced && key.ns.empty()) {
-    return fail(Cause::malformed, "the {} {:?} needs a namespace", resource.kind, key.name);
-  }
-  return collection_path(resource, key.ns);
-}
-
-Result<std::string> object_path(const Resource& resource, const Key& key,
-                                const std::string& subresource = {}) {
-  auto path = home_path(resource, key);
-  if (!path) return path;
-  const auto name = path_segment(key.name);
-  if (!name) return wrap(name.error(), resource.kind);
-  return *path + *name + (subresource.empty() ? "" : '/' + subresource);
-}
-
-std::string parameter(std::string_view name, std::string_view value) {
-  return value.empty() ? "" : fmt::format("&{}={}", name, net::percent_encode(value));
-}
-
-std::string selector_query(const Scope& scope) {
-  return parameter("labelSelector", scope.labels) + parameter("fieldSelector", scope.fields);
-}
-
-// Gives the object its type, and returns its key.
-Key complete(const Resource& resource, json::value& object) {
-  if (!object.is_object()) return {};
-  json::object& fields = object.get_object();
-  fields["apiVersion"] = resource.api_version();
-  fields["kind"] = resource.kind;
-  if (json::object* metadata = fields["metadata"].if_object()) metadata->erase("managedFields");
-  return {std::string(string_at(object, "/metadata/namespace")),
-          std::string(string_at(object, "/metadata/name"))};
-}
-
-json::object identity_of(const Ref& target) {
-  json::object metadata;
-  metadata["name"] = target.key.name;
-  if (!target.key.ns.empty()) metadata["namespace"] = target.key.ns;
-  if (!target.uid.empty()) metadata["uid"] = target.uid;
-  return metadata;
-}
-
-json::object delete_options(const Ref& target, const DeleteOptions& options) {
-  static constexpr std::array policies{"Background", "Foreground", "Orphan"};
-  json::object body;
-  body["propagationPolicy"] = policies.at(std::to_underlying(options.propagation));
-  if (options.grace_seconds) body["gracePeriodSeconds"] = *options.grace_seconds;
-  json::object& preconditions = body["preconditions"].emplace_object();
-  if (!target.uid.empty()) preconditions["uid"] = target.uid;
-  if (!options.resource_version.empty()) {
-    preconditions["resourceVersion"] = options.resource_version;
-  }
-  return body;
-}
 
 Task<Result<std::string>> read_whole(Incoming& body, std::size_t limit, Instant deadline) {
   std::string text;
@@ -113,6 +36,14 @@ Task<Result<std::string>> read_whole(Incoming& body, std::size_t limit, Instant 
     text += *piece;
   }
   co_return fail(Cause::too_large, "the API server's answer exceeds {} bytes", limit);
+}
+
+ApiFailure replaced(const Ref& target) {
+  ApiError error(Error{fmt::format("the {} {} was replaced by a namesake", target.resource.kind,
+                                   target.key.text())});
+  error.code = 409;
+  error.reason = "Conflict";
+  return ApiFailure(std::move(error));
 }
 
 Task<ApiResult<>> without_value(Task<ApiResult<json::value>> call) {
@@ -182,6 +113,27 @@ Task<ApiResult<json::value>> Client::perform(Call call) {
     const bool repeatable = call.method == "GET" && text.error().cause == Cause::closed;
     if (!repeatable || retries == max_broken_retries) co_return Failure(text.error());
     co_await sleep_for(retries * 250ms);
+  }
+}
+
+// The status of a custom resource ignores the UID in a write, so a version that is known to belong
+// to that UID stands in for it.
+Task<ApiResult<json::value>> Client::perform_on_status(Ref target, Call call) {
+  const bool is_guarded = target.uid.empty() || !target.resource.group.contains('.') ||
+                          !string_at(call.body, "/metadata/resourceVersion").empty();
+  if (is_guarded || !call.body.is_object()) co_return co_await perform(std::move(call));
+  for (int retries = 0;; ++retries) {
+    if (target.seen_version.empty()) {
+      const auto current = co_await get(target.resource, target.key);
+      if (!current) co_return current;
+      if (string_at(*current, "/metadata/uid") != target.uid) co_return replaced(target);
+      target.seen_version = string_at(*current, "/metadata/resourceVersion");
+    }
+    boost::system::error_code left_to_the_server;
+    call.body.set_at_pointer("/metadata/resourceVersion", std::exchange(target.seen_version, ""),
+                             left_to_the_server);
+    auto written = co_await perform(call);
+    if (written || !written.error().conflict() || retries == max_status_retries) co_return written;
   }
 }
 
@@ -261,18 +213,24 @@ Task<ApiResult<json::value>> Client::update(Resource resource, json::value objec
   return perform({"PUT", std::move(path), write_query(), std::move(object)});
 }
 
+Client::Call Client::apply_call(const Resource& resource, json::value object,
+                                const std::string& subresource) const {
+  const Key key = complete(resource, object);
+  return {"PATCH", object_path(resource, key, subresource), write_query() + "&force=true",
+          std::move(object), "application/apply-patch+yaml"};
+}
+
 Task<ApiResult<json::value>> Client::apply(Resource resource, json::value object,
                                            std::string subresource) {
-  const Key key = complete(resource, object);
-  return perform({"PATCH", object_path(resource, key, subresource), write_query() + "&force=true",
-                  std::move(object), "application/apply-patch+yaml"});
+  return perform(apply_call(resource, std::move(object), subresource));
 }
 
 Task<ApiResult<>> Client::apply_encoded_status(Ref target, json::value status) {
   json::object object;
   object["metadata"] = identity_of(target);
   object["status"] = std::move(status);
-  return without_value(apply(target.resource, std::move(object), "status"));
+  Call call = apply_call(target.resource, std::move(object), "status");
+  return without_value(perform_on_status(std::move(target), std::move(call)));
 }
 
 Task<ApiResult<json::value>> Client::patch(Ref target, Patch change) {
@@ -286,9 +244,10 @@ Task<ApiResult<json::value>> Client::patch(Ref target, Patch change) {
     boost::system::error_code left_to_the_server;
     change.body.set_at_pointer("/metadata/uid", target.uid, left_to_the_server);
   }
-  return perform({"PATCH", object_path(target.resource, target.key, change.subresource),
-                  write_query(), std::move(change.body),
-                  types.at(std::to_underlying(change.type))});
+  Call call{"PATCH", object_path(target.resource, target.key, change.subresource), write_query(),
+            std::move(change.body), types.at(std::to_underlying(change.type))};
+  if (change.subresource == "status") return perform_on_status(std::move(target), std::move(call));
+  return perform(std::move(call));
 }
 
 Task<ApiResult<>> Client::remove(Ref target, DeleteOptions options) {

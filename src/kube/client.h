@@ -137,8 +137,11 @@ class Client {
 
   Task<ApiResult<std::unique_ptr<Incoming>>> open(const Call& call);
   Task<ApiResult<json::value>> perform(Call call);
+  Task<ApiResult<json::value>> perform_on_status(Ref target, Call call);
   Task<ApiResult<json::value>> list_whole(Resource resource, Scope scope);
   Task<ApiResult<>> apply_encoded_status(Ref target, json::value status);
+  Call apply_call(const Resource& resource, json::value object,
+                  const std::string& subresource) const;
   std::string write_query() const;
 
   std::unique_ptr<Transport> transport_;

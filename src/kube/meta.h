@@ -86,8 +86,11 @@ struct Ref {
   Resource resource;
   Key key;
   std::string uid;
+  std::string seen_version;  // Only a hint, which saves a status write one request.
 
-  bool operator==(const Ref&) const = default;
+  bool operator==(const Ref& other) const {
+    return resource == other.resource && key == other.key && uid == other.uid;
+  }
 };
 
 inline Key key_of(const ObjectMeta& metadata) { return {metadata.ns, metadata.name}; }
@@ -99,7 +102,7 @@ Key key_of(const T& object) {
 
 template <Kind T>
 Ref ref(const T& object) {
-  return {T::resource, key_of(object), object.metadata.uid};
+  return {T::resource, key_of(object), object.metadata.uid, object.metadata.resource_version};
 }
 
 // Makes `owner` the child's controller, so that the child is collected with it. It fails if the

@@ -1,5 +1,8 @@
 #include "kube/transport.h"
 
+#include <algorithm>
+#include <array>
+
 #include "base/log.h"
 #include "base/text.h"
 #include "kube/credentials.h"
@@ -10,12 +13,10 @@ namespace {
 
 // The connections made with one set of certificates.
 struct Link {
-  Link(net::Origin origin, Identity made_with)
-      : http(std::move(origin), {.idle_timeout = 30s, .max_idle = 16}),
-        identity(std::move(made_with)) {}
+  explicit Link(net::Origin origin)
+      : http(std::move(origin), {.idle_timeout = 30s, .max_idle = 16}) {}
 
   net::HttpClient http;
-  Identity identity;
   bool retired = false;
   Event retirement;
 };
@@ -101,9 +102,11 @@ class HttpTransport : public Transport {
   Result<> relink() {
     const Config& config = credentials_.config();
     const Identity& identity = credentials_.identity();
-    const bool same_client = link_ && link_->identity.certificate_pem == identity.certificate_pem &&
-                             link_->identity.key_pem == identity.key_pem;
-    if (same_client && link_->identity.authority_pem == identity.authority_pem) return {};
+    const std::array<std::string_view, 3> pems{identity.authority_pem, identity.certificate_pem,
+                                               identity.key_pem};
+    if (link_ && std::ranges::equal(pems, last_tried_)) return {};
+    // A plugin's bad certificate fails every request; a bad file is reported once.
+    if (!config.exec) std::ranges::copy(pems, last_tried_.begin());
     net::Origin origin{.address = config.server.address,
                        .server_name = config.tls_server_name,
                        .proxy = config.proxy};
@@ -117,11 +120,13 @@ class HttpTransport : public Transport {
       link_->retired = true;
       link_->retirement.notify_all();
     }
-    link_ = std::make_shared<Link>(std::move(origin), identity);
+    std::ranges::copy(pems, last_tried_.begin());
+    link_ = std::make_shared<Link>(std::move(origin));
     return {};
   }
 
   Credentials credentials_;
+  std::array<std::string, 3> last_tried_;
   std::shared_ptr<Link> link_;
 };
 
