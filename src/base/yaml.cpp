@@ -205,14 +205,24 @@ class Builder : public YAML::EventHandler {
 // yaml-cpp refuses some JSON, such as a surrogate pair.
 std::optional<json::value> as_json(std::string_view text) {
   text = trim(without_bom(text));
-  if (!text.starts_with('{') && !text.starts_with('[')) return std::nullopt;
+  if (!text.starts_with('{') && !text.starts_with('[') && !text.starts_with("//"))
+    return std::nullopt;
   json::parse_options options;
   options.max_depth = max_depth;
+  options.allow_comments = true;
   options.numbers = json::number_precision::precise;
   boost::system::error_code failure;
   json::value value = json::parse(text, failure, {}, options);
   if (failure) return std::nullopt;
   return value;
+}
+
+std::string explain(const std::string& message, std::string_view text) {
+  if (message == YAML::ErrorMsg::DOC_IN_SCALAR) return "a quotation is never closed";
+  if (message.starts_with("the key")) return message;
+  // What follows a colon in yaml-cpp's messages is a piece of the text.
+  return message.substr(0, message.find(": ")) +
+         (text.contains("\n\t") ? "; indent with spaces, not tabs" : "");
 }
 
 bool needs_no_quotes(std::string_view text) {
@@ -251,8 +261,11 @@ bool is_block(const json::value& value) {
 std::string inline_text(const json::value& value) {
   if (value.is_string()) return scalar_text(value.get_string());
   if (!value.is_double()) return json::serialize(value);
+  if (!std::isfinite(value.get_double())) return "null";
   // With a point, so that it reads back as what it is.
-  return std::isfinite(value.get_double()) ? fmt::format("{:#}", value.get_double()) : "null";
+  std::string text = fmt::format("{}", value.get_double());
+  if (!text.contains('.')) text.insert(std::min(text.find('e'), text.size()), ".0");
+  return text;
 }
 
 // The first line continues where `out` ends; the others start at `indent`.
@@ -297,12 +310,7 @@ Result<std::vector<json::value>> parse_all(std::string_view text) {
     while (parser.HandleNextDocument(builder)) {
     }
   } catch (const YAML::Exception& error) {
-    const bool unclosed = error.msg == YAML::ErrorMsg::DOC_IN_SCALAR;
-    // What follows a colon in yaml-cpp's messages is a piece of the text.
-    const std::string why =
-        error.msg.starts_with("the key") ? error.msg : error.msg.substr(0, error.msg.find(": "));
-    return fail(Cause::malformed, "line {}: {}", error.mark.line + 1,
-                unclosed ? "a quotation is never closed" : why);
+    return fail(Cause::malformed, "line {}: {}", error.mark.line + 1, explain(error.msg, text));
   }
   return std::move(builder.documents);
 }

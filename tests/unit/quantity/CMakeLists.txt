@@ -1,0 +1,1 @@
+drover_test(quantity USES base SOURCES quantity_test.cpp)

@@ -1,0 +1,1 @@
+drover_test(yaml USES base SOURCES yaml_test.cpp)
