@@ -1,0 +1,1 @@
+drover_test(api USES api SOURCES kinds_test.cpp)

@@ -1,0 +1,8 @@
+drover_test(kube USES kube local SOURCES
+  client_test.cpp
+  codec_test.cpp
+  config_test.cpp
+  controller_test.cpp
+  credentials_test.cpp
+  informer_test.cpp
+  parsers_test.cpp)
