@@ -59,8 +59,7 @@ function(drover_program name)
   list(TRANSFORM arg_USES PREPEND drover_)
   add_executable(${name} ${arg_SOURCES})
   if(NOT DROVER_SANITIZE) # Sanitizers bring their own allocator.
-    target_link_libraries(${name} PRIVATE
-      "-Wl,--push-state,--no-as-needed" "$<TARGET_LINKER_FILE:mimalloc>" "-Wl,--pop-state")
+    target_link_libraries(${name} PRIVATE drover_allocator)
   endif()
   target_link_libraries(${name} PRIVATE drover_common ${arg_USES})
   target_precompile_headers(${name} REUSE_FROM drover_pch)
@@ -83,6 +82,9 @@ function(drover_test name)
   add_dependencies(tests ${name}_test)
 endfunction()
 
+# Optimized like the rest: the linker may choose its copies of inline functions for the whole program.
 add_library(drover_cli11 STATIC EXCLUDE_FROM_ALL "${PROJECT_SOURCE_DIR}/cmake/cli11.cpp")
 target_link_libraries(drover_cli11 PRIVATE drover_common)
-target_compile_options(drover_cli11 PRIVATE -O0 -U_FORTIFY_SOURCE)
+
+add_library(drover_allocator OBJECT EXCLUDE_FROM_ALL "${PROJECT_SOURCE_DIR}/cmake/allocator.cpp")
+target_link_libraries(drover_allocator PUBLIC drover_common "$<TARGET_LINKER_FILE:mimalloc>")

@@ -38,7 +38,7 @@ class Event {
     explicit Awaiter(Event& event) : event_(&event) {}
     void await_suspend(std::coroutine_handle<> coroutine) {
       waiter_.coroutine = coroutine;
-      event_->waiters_.push_back(waiter_);
+      event_->enlist(waiter_);
     }
 
    private:
@@ -47,6 +47,7 @@ class Event {
   };
 
   [[nodiscard]] Awaiter wait() { return Awaiter(*this); }
+  void enlist(Waiter& waiter) { waiters_.push_back(waiter); }  // For awaiters of other kinds.
   void notify_all();
   void notify_one();
 

@@ -24,28 +24,31 @@ Task<> report_break(Call& call, const net::Head& head, const Error& error, bool 
 }  // namespace
 
 Task<> relay(Call& call, Answer& answer) {
+  net::Exchange& exchange = call.exchange;
   net::Reply& reply = answer.reply;
   const net::Head& head = reply.head();
   const Duration patience = call.worker.shared().options.engine_timeout;
+  Instant deadline = now() + patience;
   const bool sized = head.framing == net::Head::Framing::length;
-  call.exchange.begin(head.status, client_header_lines(head, call.id.text()),
-                      sized ? std::optional(head.content_length) : std::nullopt);
+  exchange.begin(head.status, client_header_lines(head, call.id.text()),
+                 sized ? std::optional(head.content_length) : std::nullopt);
 
-  for (std::string_view piece = answer.first_piece;;) {
-    const auto sent =
-        co_await (reply.done() ? call.exchange.finish(piece) : call.exchange.write(piece));
-    if (!sent) {
-      call.problem = sent.error().message;
+  bool between_events = false;
+  for (Result<std::string_view> piece = answer.first_piece;; piece = reply.try_read_piece()) {
+    if (!piece) {
+      co_await report_break(call, head, piece.error(), between_events);
+      co_return;
+    }
+    if (!piece->empty()) between_events = piece->ends_with("\n\n") || piece->ends_with("\r\n\r\n");
+    Result<bool> taken = exchange.offer(*piece, reply.done());
+    if (taken == false) taken = (co_await exchange.flush()).transform([] { return true; });
+    if (!taken) {
+      call.problem = taken.error().message;
       co_return;
     }
     if (reply.done()) break;
-    const bool between_events = piece.ends_with("\n\n") || piece.ends_with("\r\n\r\n");
-    const auto next = co_await reply.read_piece(now() + patience);
-    if (!next) {
-      co_await report_break(call, head, next.error(), between_events);
-      co_return;
-    }
-    piece = *next;
+    if (!piece->empty()) deadline = now() + patience;
+    co_await reply.input(deadline);
   }
   call.status = head.status;
 }

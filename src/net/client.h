@@ -52,6 +52,13 @@ class Reply {
     return connection_->read_piece();
   }
 
+  // The same in two steps; see HttpConnection.
+  [[nodiscard]] Stream::Input input(Instant deadline) {
+    connection_->stream().set_read_deadline(deadline);
+    return connection_->input();
+  }
+  Result<std::string_view> try_read_piece() { return connection_->try_read_piece(); }
+
   Task<Result<std::string>> read_all(std::size_t limit, Instant deadline);
 
  private:

@@ -5,8 +5,6 @@
 namespace drover::net {
 namespace {
 
-// A peer that always has more to say gives way to the others after this many reads.
-constexpr std::uint8_t reads_per_turn = 8;
 constexpr std::size_t largest_direct_read = 1U << 20U;
 
 // Up to and including the blank line, or 0. A bare LF ends it too, for the parser to refuse.
@@ -34,19 +32,16 @@ Result<bool> HttpConnection::try_fill() {
   }
   input_.commit(count);
   if (count > 0) return true;
-  input_.release_if_empty();
   if (stream_.read_timed_out()) return fail(Cause::timeout, "read: timed out");
   return false;
 }
 
 Task<Result<>> HttpConnection::fill() {
-  if (++reads_since_wait_ % reads_per_turn == 0) co_await Yield();
   while (true) {
+    co_await input();
     const Result<bool> filled = try_fill();
     if (!filled) co_return Failure(filled.error());
     if (*filled) co_return {};
-    reads_since_wait_ = 0;
-    co_await stream_.changed();
   }
 }
 
@@ -100,18 +95,21 @@ Result<std::string_view> HttpConnection::take_piece() {
   return piece;
 }
 
+Result<std::string_view> HttpConnection::try_read_piece() {
+  if (input_.empty()) {
+    if (const auto filled = try_fill(); !filled) {
+      body_done_ =
+          filled.error().cause == Cause::closed && head_.framing == Head::Framing::until_close;
+      if (!body_done_) return Failure(filled.error());
+    }
+  }
+  return take_piece();
+}
+
 Task<Result<std::string_view>> HttpConnection::read_piece() {
   while (!body_done_) {
-    if (input_.empty()) {
-      if (const auto filled = co_await fill(); !filled) {
-        const bool ended = filled.error().cause == Cause::closed;
-        if (!ended || head_.framing != Head::Framing::until_close)
-          co_return Failure(filled.error());
-        body_done_ = true;
-        break;
-      }
-    }
-    auto piece = take_piece();
+    if (input_.empty()) co_await input();
+    auto piece = try_read_piece();
     if (!piece || !piece->empty()) co_return piece;
   }
   co_return std::string_view();

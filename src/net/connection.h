@@ -33,6 +33,14 @@ class HttpConnection {
   // until the next call on this connection.
   Task<Result<std::string_view>> read_piece();
 
+  // The same in two steps, which cost a relay no coroutine for each token: wait for `input`, and
+  // then take what has come, which may be nothing.
+  [[nodiscard]] Stream::Input input() {
+    input_.release_if_empty();
+    return stream_.input();
+  }
+  Result<std::string_view> try_read_piece();
+
   // The rest of the body. `too_large` past `limit`, and `busy` if the body's budget is spent. It
   // times out after a pause of `stall`, or when it falls that far behind 1 KiB a second.
   Task<Result<>> read_body(Body& body, std::size_t limit, Duration stall);
@@ -56,7 +64,6 @@ class HttpConnection {
   ChunkedDecoder chunks_;
   std::uint64_t remaining_ = 0;
   bool body_done_ = true;
-  std::uint8_t reads_since_wait_ = 0;
 };
 
 }  // namespace drover::net

@@ -48,7 +48,7 @@ void Exchange::begin(int status, std::string_view header_lines,
   keep_alive_ = request().keep_alive && connection_->body_done() && !*last_request_ &&
                 (length || chunked_ || headers_only_);
 
-  unsent_.reserve(header_lines.size() + 128 + std::min(length.value_or(256), largest_copied_piece));
+  unsent_.reserve(header_lines.size() + 128);
   unsent_ = "HTTP/1.1 ";
   append_number(unsent_, status);
   unsent_.append(" ").append(reason_phrase(status)).append("\r\n").append(header_lines);
@@ -63,24 +63,42 @@ void Exchange::begin(int status, std::string_view header_lines,
   unsent_ += "\r\n";
 }
 
-Task<Result<>> Exchange::send(std::string_view piece, bool last) {
+Result<bool> Exchange::offer(std::string_view piece, bool last) {
+  // The thread's, which is in cache, where a buffer of each stream's own would not be.
+  static thread_local std::string front;
+  front.clear();
+  if (!unsent_.empty()) front += std::exchange(unsent_, {});
   if (headers_only_) piece = {};
   std::string_view ending;
   if (chunked_ && !piece.empty()) {
-    append_number(unsent_, piece.size(), 16);
-    unsent_ += "\r\n";
+    append_number(front, piece.size(), 16);
+    front += "\r\n";
     ending = last ? "\r\n0\r\n\r\n" : "\r\n";
   } else if (chunked_ && last) {
     ending = "0\r\n\r\n";
   }
   const bool copied = piece.size() <= largest_copied_piece;
-  if (copied) unsent_.append(piece).append(ending);
-  std::array<std::string_view, 3> parts{unsent_, piece, ending};
-  auto sent = co_await connection_->stream().write(std::span(parts).first(copied ? 1 : 3),
-                                                   timeouts_->write);
-  unsent_.clear();
-  finished_ = last && sent;
+  if (copied) front.append(piece).append(ending);
+  std::array<std::string_view, 3> parts{front, piece, ending};
+  std::span<std::string_view> rest = std::span(parts).first(copied ? 1 : 3);
+  if (auto written = connection_->stream().write_some(rest); !written)
+    return Failure(written.error());
+  for (const std::string_view part : rest) unsent_ += part;
+  ended_ = last;
+  return rest.empty();
+}
+
+Task<Result<>> Exchange::flush() {
+  auto sent = co_await connection_->stream().write(unsent_, timeouts_->write);
+  if (sent) std::string().swap(unsent_);
   co_return sent;
+}
+
+Task<Result<>> Exchange::send(std::string_view piece, bool last) {
+  const Result<bool> taken = offer(piece, last);
+  if (!taken) co_return Failure(taken.error());
+  if (*taken) co_return {};
+  co_return co_await flush();
 }
 
 void Exchange::reset_on_close() {

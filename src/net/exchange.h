@@ -47,11 +47,16 @@ class Exchange {
   Task<Result<>> write(std::string_view piece) { return send(piece, false); }
   Task<Result<>> finish(std::string_view last_piece = {}) { return send(last_piece, true); }
 
+  // The same in two steps, of which the second is rarely needed: `offer` never waits, and if it
+  // gives false the client is behind, and `flush` must be awaited before anything else is written.
+  Result<bool> offer(std::string_view piece, bool last);
+  Task<Result<>> flush();
+
   // Makes closing the connection reset it, as the crash of a process can.
   void reset_on_close();
 
-  bool finished() const { return finished_; }
-  bool keeps_alive() const { return finished_ && keep_alive_; }
+  bool finished() const { return ended_ && unsent_.empty(); }
+  bool keeps_alive() const { return finished() && keep_alive_; }
 
  private:
   Task<Result<>> send(std::string_view piece, bool last);
@@ -63,7 +68,7 @@ class Exchange {
   bool chunked_ = false;
   bool headers_only_ = false;
   bool keep_alive_ = false;
-  bool finished_ = false;
+  bool ended_ = false;
 };
 
 }  // namespace drover::net

@@ -148,7 +148,7 @@ Task<Result<std::size_t>> Stream::read(std::span<char> into) {
       if (!count || *count > 0) co_return count;
     }
     if (read_timed_out()) co_return fail(Cause::timeout, "read: timed out");
-    co_await changed();
+    co_await input();
   }
 }
 
@@ -179,21 +179,28 @@ Result<std::size_t> Stream::try_write(std::span<const std::string_view> parts) {
   return std::max<ssize_t>(count, 0);
 }
 
-Task<Result<>> Stream::write(std::span<std::string_view> parts, Duration stall) {
-  Instant deadline = now() + stall;
+Result<> Stream::write_some(std::span<std::string_view>& parts) {
   for (consume(parts, 0); !parts.empty();) {
     const auto count = try_write(parts);
-    if (!count) co_return Failure(count.error());
-    if (*count > 0) {
-      consume(parts, *count);
+    if (!count) return Failure(count.error());
+    if (*count == 0) break;
+    consume(parts, *count);
+  }
+  return {};
+}
+
+Task<Result<>> Stream::write(std::span<std::string_view> parts, Duration stall) {
+  Instant deadline = now() + stall;
+  const char* stuck_at = nullptr;
+  while (true) {
+    if (auto written = write_some(parts); !written || parts.empty()) co_return written;
+    if (std::exchange(stuck_at, parts.front().data()) != parts.front().data())
       deadline = now() + stall;
-    } else if (now() < deadline) {
-      co_await wait_until(socket_.changed, deadline);
-    } else {
+    if (now() >= deadline) {
       co_return fail(Cause::timeout, "write: the peer took nothing for {}", format_duration(stall));
     }
+    co_await wait_until(socket_.changed, deadline);
   }
-  co_return {};
 }
 
 Task<Result<>> Stream::write(std::string_view bytes, Duration stall) {

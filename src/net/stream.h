@@ -42,10 +42,32 @@ class Stream {
   // At least one byte. The end of the stream is an error of cause `closed`.
   Task<Result<std::size_t>> read(std::span<char> into);
 
+  // Resumes when a read is worth trying. If it is already, the loop's other tasks go first, so that
+  // a peer that always has more to say cannot keep them waiting.
+  class Input : public std::suspend_always {
+   public:
+    explicit Input(Stream& stream) : stream_(&stream) {}
+    void await_suspend(std::coroutine_handle<> coroutine) {
+      waiter_.coroutine = coroutine;
+      if (stream_->may_have_input() || stream_->read_timed_out()) {
+        Loop::current().schedule(waiter_);
+      } else {
+        stream_->socket_.changed.enlist(waiter_);
+      }
+    }
+
+   private:
+    Stream* stream_;
+    Waiter waiter_;
+  };
+
   // The parts of `read`, for callers that get a buffer only once there is something to put in it.
+  [[nodiscard]] Input input() { return Input(*this); }
   bool may_have_input() const { return socket_.readable; }
   Result<std::size_t> try_read(std::span<char> into);  // 0 if nothing has come.
-  [[nodiscard]] Event::Awaiter changed() { return socket_.changed.wait(); }
+
+  // Writes what the kernel takes at once, and leaves the rest in `parts`.
+  Result<> write_some(std::span<std::string_view>& parts);
 
   // Writes all the parts, consuming the views. Fails if the peer takes nothing for `stall`.
   Task<Result<>> write(std::span<std::string_view> parts, Duration stall);

@@ -1,8 +1,7 @@
 #include "routing/balancer.h"
 
 #include <algorithm>
-#include <limits>
-#include <tuple>
+#include <utility>
 
 namespace drover::routing {
 namespace {
@@ -59,41 +58,53 @@ double Balancer::congestion(const Endpoint& endpoint) {
          (cost_of_full_cache * crowding);
 }
 
+void Balancer::gather(const Route& route, std::span<const Endpoint* const> tried) {
+  candidates_.clear();
+  for (const auto& endpoint : route.endpoints) {
+    if (std::ranges::contains(tried, endpoint.get())) continue;
+    candidates_.push_back({&endpoint, endpoint->ejected(), requests_at(*endpoint),
+                           congestion(*endpoint), endpoint->last_pick_});
+  }
+  if (candidates_.empty()) return;
+  // Ejected endpoints come into play only when no other is left.
+  const Candidate idlest = std::ranges::min(
+      candidates_, {}, [](const Candidate& c) { return std::pair(c.ejected, c.requests); });
+  std::erase_if(candidates_, [&](const Candidate& c) {
+    return c.ejected != idlest.ejected || c.requests > most_requests(idlest.requests);
+  });
+}
+
 std::optional<Assignment> Balancer::pick(const Route& route, const Prompt& prompt,
                                          std::span<const Endpoint* const> tried) {
   const std::scoped_lock lock(mutex_);
+  gather(route, tried);
+  if (candidates_.empty()) return std::nullopt;
 
-  // Ejected endpoints come into play only when no other is left.
-  std::pair<bool, std::uint32_t> idlest{true, std::numeric_limits<std::uint32_t>::max() / 2};
-  for (const auto& endpoint : route.endpoints) {
-    if (std::ranges::contains(tried, endpoint.get())) continue;
-    idlest = std::min(idlest, {endpoint->ejected(), requests_at(*endpoint)});
+  // Look-ups miss the CPU's cache, so start from the least congested endpoint. Any other then needs
+  // a match of a known length to win, and one look-up tells whether it has it.
+  const auto rank = [](const Candidate& c, std::uint32_t cached) {
+    return std::pair(c.congestion - (cost_of_uncached_token * cached), c.last_pick);
+  };
+  const Candidate* const first =
+      &*std::ranges::min_element(candidates_, {}, [&](const Candidate& c) { return rank(c, 0); });
+  const Candidate* best = first;
+  std::uint32_t best_cached = (*best->endpoint)->prefixes_.match(prompt, route.seed);
+  for (const Candidate& other : candidates_) {
+    const PrefixIndex& prefixes = (*other.endpoint)->prefixes_;
+    const double to_tie =
+        best_cached + ((other.congestion - best->congestion) / cost_of_uncached_token);
+    const double to_win = other.last_pick < best->last_pick ? to_tie - 1 : to_tie;
+    if (&other == first || !prefixes.exceeds(prompt, route.seed, to_win)) continue;
+    const std::uint32_t cached = prefixes.match(prompt, route.seed);
+    if (rank(other, cached) >= rank(*best, best_cached)) continue;
+    best = &other;
+    best_cached = cached;
   }
 
-  // Flags can change under us, so they rank the candidates instead of removing them. Among equals,
-  // the one picked longest ago wins.
-  using Rank = std::tuple<bool, bool, double, std::uint64_t>;
-  const std::shared_ptr<Endpoint>* best = nullptr;
-  Rank best_rank;
-  std::uint32_t best_cached = 0;
-  for (const auto& endpoint : route.endpoints) {
-    if (std::ranges::contains(tried, endpoint.get())) continue;
-    Rank rank{endpoint->ejected(), requests_at(*endpoint) > most_requests(idlest.second),
-              congestion(*endpoint), endpoint->last_pick_};
-    if (best != nullptr && rank > best_rank) continue;  // Even a full match could not win.
-    const std::uint32_t cached = endpoint->prefixes_.match(prompt, route.seed);
-    std::get<double>(rank) += cost_of_uncached_token * (prompt.tokens() - cached);
-    if (best == nullptr || rank < best_rank) {
-      best = &endpoint;
-      best_rank = rank;
-      best_cached = cached;
-    }
-  }
-  if (best == nullptr) return std::nullopt;
-
-  (*best)->last_pick_ = ++picks_;
-  (*best)->prefixes_.insert(prompt, route.seed);
-  return Assignment(*best, best_cached, prompt.tokens() - best_cached);
+  Endpoint& chosen = **best->endpoint;
+  chosen.last_pick_ = ++picks_;
+  chosen.prefixes_.insert(prompt, route.seed);
+  return Assignment(*best->endpoint, best_cached, prompt.tokens() - best_cached);
 }
 
 void Balancer::report(Endpoint& endpoint, const engine::Load& load, std::uint32_t ours) {

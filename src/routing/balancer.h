@@ -5,6 +5,7 @@
 #include <mutex>
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "routing/endpoint.h"
 #include "routing/prompt.h"
@@ -52,10 +53,21 @@ class Balancer {
   engine::Load reported(const Endpoint& endpoint);
 
  private:
+  // An endpoint as it stood at one moment, since its counts change without the lock.
+  struct Candidate {
+    const std::shared_ptr<Endpoint>* endpoint;
+    bool ejected;
+    std::uint32_t requests;
+    double congestion;
+    std::uint64_t last_pick;  // Among equals, the one picked longest ago wins.
+  };
+
+  void gather(const Route& route, std::span<const Endpoint* const> tried);
   static std::uint32_t requests_at(const Endpoint& endpoint);
   static double congestion(const Endpoint& endpoint);
 
   std::mutex mutex_;
+  std::vector<Candidate> candidates_;
   std::uint64_t picks_ = 0;
 };
 

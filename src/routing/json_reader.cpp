@@ -1,48 +1,15 @@
 #include "routing/json_reader.h"
 
-#ifdef __SSE2__
-#include <emmintrin.h>
-#endif
-
 #include <algorithm>
-#include <bit>
 
 #include "base/text.h"
+#include "routing/avx2.h"
 
 namespace drover::routing {
 namespace {
 
-constexpr std::ptrdiff_t stride = 32;
 constexpr const char* too_deep = "it is nested more than 128 levels deep";
-static_assert(JsonReader::max_depth == 128 && JsonReader::slack >= stride + 4);
-
-bool needs_attention(char c) {
-  return c == '"' || c == '\\' || static_cast<unsigned char>(c) < 0x20;
-}
-
-// Copies up to `stride` bytes, and counts those before the first that needs attention.
-std::ptrdiff_t copy_plain(const char* from, const char* end, char* to) {
-#ifdef __SSE2__
-  // NOLINTBEGIN(portability-simd-intrinsics)
-  if (end - from >= stride) [[likely]] {
-    const auto half = [&](int offset) {
-      const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + offset));
-      _mm_storeu_si128(reinterpret_cast<__m128i*>(to + offset), bytes);
-      // Flipping one bit turns '"' into 0x20 and keeps control characters below it.
-      const __m128i flipped = _mm_xor_si128(bytes, _mm_set1_epi8(0x02));
-      const __m128i low = _mm_cmpeq_epi8(_mm_min_epu8(flipped, _mm_set1_epi8(0x20)), flipped);
-      const __m128i backslash = _mm_cmpeq_epi8(bytes, _mm_set1_epi8('\\'));
-      return static_cast<std::uint32_t>(_mm_movemask_epi8(_mm_or_si128(low, backslash)));
-    };
-    const std::uint32_t found = half(0) | (half(16) << 16U);
-    return found == 0 ? stride : std::countr_zero(found);
-  }
-  // NOLINTEND(portability-simd-intrinsics)
-#endif
-  const char* stop = std::find_if(from, from + std::min(end - from, stride), needs_attention);
-  std::copy(from, stop, to);
-  return stop - from;
-}
+static_assert(JsonReader::max_depth == 128 && JsonReader::slack >= 2 * avx2::stride);
 
 // What follows a backslash, to the byte that it means; 0 for `u` and for mistakes.
 constexpr auto simple_escapes = [] {
@@ -138,34 +105,23 @@ std::size_t JsonReader::string(char* out, std::size_t capacity) {
   char* const first = out;
   char* const limit = out + capacity;
   std::size_t dropped = 0;
-  // Locals, because a store through a char pointer makes the compiler reload every member.
-  const char* at = at_ + 1;
-  const char* const end = end_;
-  while (true) {
-    if (out > limit) [[unlikely]] {
-      dropped += out - limit;
-      out = limit;
+  for (++at_;;) {
+    if (out > limit) dropped += std::exchange(out, limit) - limit;
+    if (end_ - at_ > avx2::stride && avx2::available()) {
+      // Decoding never lengthens text, so input that would fit is safe to take.
+      const char* last = at_ + std::min(end_ - at_ - avx2::stride - 1, limit - out);
+      const auto reached = avx2::decode_text({at_, out}, last, simple_escapes.data());
+      at_ = reached.from;
+      out = reached.to;
     }
-    const std::ptrdiff_t plain = copy_plain(at, end, out);
-    if (plain == stride) {  // A branch, so that the next load need not wait for this count.
-      at += stride;
-      out += stride;
-      continue;
-    }
-    at += plain;
-    out += plain;
-    if (at == end || *at != '\\') break;
-    const char meant = end - at > 1 ? simple_escapes[static_cast<unsigned char>(at[1])] : '\0';
-    if (meant != '\0') {
-      *out++ = meant;
-      at += 2;
-    } else {
-      at_ = at;
+    const char c = current();
+    if (c == '"' || static_cast<unsigned char>(c) < 0x20) break;
+    if (c == '\\') {
       out = unescape(out);
-      at = at_;
+    } else {
+      *out++ = *at_++;
     }
   }
-  at_ = at;
   if (current() == '"') {
     ++at_;
   } else {
@@ -187,6 +143,12 @@ int JsonReader::hex_unit(const char* digits) const {
 }
 
 char* JsonReader::unescape(char* out) {
+  if (const char meant =
+          end_ - at_ > 1 ? simple_escapes[static_cast<unsigned char>(at_[1])] : '\0') {
+    at_ += 2;
+    *out++ = meant;
+    return out;
+  }
   int code = hex_unit(at_);
   if (code < 0) {
     reject("a string holds a bad escape");

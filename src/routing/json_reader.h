@@ -19,7 +19,7 @@ class JsonReader {
   static constexpr int max_depth = 128;
 
   // How far past its capacity `string` may scribble.
-  static constexpr std::size_t slack = 64;
+  static constexpr std::size_t slack = 128;
 
   enum class Kind : std::uint8_t { object, array, string, number, literal };
 

@@ -40,6 +40,12 @@ std::uint32_t PrefixIndex::match(const Prompt& prompt, std::uint64_t model) cons
   return std::prev(std::ranges::partition_point(blocks.subspan(1), cached))->end;
 }
 
+bool PrefixIndex::exceeds(const Prompt& prompt, std::uint64_t model, double tokens) const {
+  const auto blocks = prompt.blocks();
+  const auto deciding = std::ranges::upper_bound(blocks, tokens, std::less(), &Prompt::Block::end);
+  return !sets_.empty() && deciding != blocks.end() && holds(deciding->hash ^ model);
+}
+
 void PrefixIndex::touch(std::uint64_t hash, std::uint32_t tokens) {
   Set& set = sets_[set_index(hash)];
   std::size_t way = std::ranges::find(set.tags, tag_of(hash)) - set.tags.begin();

@@ -24,6 +24,9 @@ class PrefixIndex {
   // How many tokens at the start of the prompt are cached. `model` keeps models' blocks apart.
   std::uint32_t match(const Prompt& prompt, std::uint64_t model) const;
 
+  // Whether `match` would give more than `tokens`, at the cost of one look-up.
+  bool exceeds(const Prompt& prompt, std::uint64_t model, double tokens) const;
+
   void insert(const Prompt& prompt, std::uint64_t model);
   void clear() { sets_ = std::vector<Set>(); }
 

@@ -6,6 +6,8 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "routing/avx2.h"
+
 namespace drover::routing {
 namespace {
 
@@ -17,8 +19,9 @@ std::uint32_t tokens_in(std::size_t bytes) {
 
 }  // namespace
 
-std::uint64_t hash_bytes(std::string_view bytes, std::uint64_t seed) {
-  return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
+std::uint64_t hash_bytes(std::string_view bytes) {
+  const bool wide = bytes.size() > XXH3_MIDSIZE_MAX && avx2::available();
+  return wide ? avx2::hash(bytes.data(), bytes.size()) : XXH3_64bits(bytes.data(), bytes.size());
 }
 
 std::uint64_t combine_hashes(std::uint64_t first, std::uint64_t second) {

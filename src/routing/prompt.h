@@ -43,7 +43,7 @@ class Prompt {
   std::uint32_t tokens_ = 0;
 };
 
-std::uint64_t hash_bytes(std::string_view bytes, std::uint64_t seed = 0);
+std::uint64_t hash_bytes(std::string_view bytes);
 
 // Order matters.
 std::uint64_t combine_hashes(std::uint64_t first, std::uint64_t second);

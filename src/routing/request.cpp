@@ -68,7 +68,7 @@ struct Digest {
   constexpr std::size_t kept = 4096;  // With the length, enough to tell two images apart.
   std::array<char, kept + JsonReader::slack> start;  // NOLINT(*-member-init)
   const std::size_t length = reader.string(start.data(), kept);
-  return {hash_bytes({start.data(), std::min(length, kept)}, length), length + 2};
+  return {combine_hashes(hash_bytes({start.data(), std::min(length, kept)}), length), length + 2};
 }
 
 Digest digest_value(JsonReader& reader);

@@ -1,0 +1,1 @@
+drover_test(discovery USES discovery SOURCES discovery_test.cpp)

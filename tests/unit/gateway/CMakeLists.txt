@@ -1,0 +1,1 @@
+drover_test(gateway USES gateway SOURCES keys_test.cpp)
