@@ -90,6 +90,15 @@ Result<std::uint16_t> resolve_port(const Container& container, const kube::IntOr
   return static_cast<std::uint16_t>(found->container_port);
 }
 
+Action action_of(const Probe& probe, const Container& container) {
+  Action action = static_cast<const Action&>(probe);
+  if (!action.exec) return action;
+  Environment written;
+  for (const EnvVar& variable : container.env) written[variable.name] = variable.value;
+  for (std::string& word : action.exec->command) word = expand(word, written);
+  return action;
+}
+
 Task<Result<>> perform(const Action& action, const Target& target, Duration timeout) {
   return with_timeout(timeout, act(action, target, timeout));
 }

@@ -18,6 +18,9 @@ struct Target {
 
 Result<std::uint16_t> resolve_port(const Container& container, const kube::IntOrString& port);
 
+// Kubernetes expands $(VAR) in a probe's command, though only to values written in the spec.
+Action action_of(const Probe& probe, const Container& container);
+
 // An error says why it failed, for an Event.
 Task<Result<>> perform(const Action& action, const Target& target, Duration timeout);
 

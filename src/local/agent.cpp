@@ -1,5 +1,8 @@
 #include "local/agent.h"
 
+#include <ranges>
+#include <set>
+
 #include "base/backoff.h"
 #include "base/files.h"
 #include "base/log.h"

@@ -111,10 +111,11 @@ Task<ProbeTally::Verdict> ContainerRun::next_verdict(std::string_view kind, cons
                                                      ProbeTally& tally) {
   const ProbeTally::Verdict before = tally.verdict();
   const Instant first = started_ + spec_seconds(probe.initial_delay_seconds);
+  const Action action = action_of(probe, *spec_);
   while (tally.verdict() == before) {
     co_await sleep_until(std::max(first, tally.next_probe()));
     const Instant asked = now();
-    const Result<> result = co_await perform(probe, target_, spec_seconds(probe.timeout_seconds));
+    const Result<> result = co_await perform(action, target_, spec_seconds(probe.timeout_seconds));
     if (tally.record(result.has_value(), asked) && !result) {
       sandbox_->warn("Unhealthy", fmt::format("{} probe of container {} failed: {}", kind,
                                               spec_->name, result.error().message));

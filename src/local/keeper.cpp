@@ -9,6 +9,7 @@
 
 #include <array>
 #include <csignal>
+#include <ranges>
 #include <thread>
 
 #include "base/files.h"

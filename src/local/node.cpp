@@ -3,6 +3,9 @@
 #include <sched.h>
 #include <sys/utsname.h>
 
+#include <filesystem>
+#include <span>
+
 #include "base/text.h"
 
 template const drover::kube::Codec& drover::kube::codec_of<drover::local::NodeStatus>();

@@ -1,5 +1,7 @@
 #include "local/node_tender.h"
 
+#include <set>
+
 #include "base/log.h"
 #include "kube/lease.h"
 

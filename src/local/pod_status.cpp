@@ -1,5 +1,7 @@
 #include "local/pod_status.h"
 
+#include <ranges>
+
 #include <fmt/ranges.h>
 
 namespace drover::local {

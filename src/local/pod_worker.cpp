@@ -1,5 +1,7 @@
 #include "local/pod_worker.h"
 
+#include <ranges>
+
 #include "base/backoff.h"
 #include "base/log.h"
 
@@ -137,6 +139,7 @@ Task<> PodWorker::keep_status_stored() {
       continue;
     }
     const auto stored = co_await sandbox_.host->api.client().apply_status(kube::ref(*pod), status);
+    has_sent_status_ = true;
     if (stored) {
       written_ = status;
       answered_version = pod->metadata.resource_version;

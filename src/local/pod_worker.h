@@ -28,8 +28,8 @@ class PodWorker {
 
   const std::string& ip() const { return sandbox_.ip; }
 
-  // Whether the API server has heard from this agent about it.
-  bool has_reported() const { return over_ || written_.has_value(); }
+  // Whether this agent has sent its status. A refusal counts, or one pod could hold up a start.
+  bool has_reported() const { return over_ || has_sent_status_; }
 
   Result<LogSource> log(std::string_view container, bool previous) const;
 
@@ -48,6 +48,7 @@ class PodWorker {
   std::deque<ContainerRunner> containers_;  // Init containers first.
   PodStatus status_;
   std::optional<PodStatus> written_;
+  bool has_sent_status_ = false;
   bool over_ = false;
   bool past_deadline_ = false;
   bool gone_ = false;

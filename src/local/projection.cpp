@@ -1,5 +1,7 @@
 #include "local/projection.h"
 
+#include <ranges>
+
 #include "base/backoff.h"
 #include "base/files.h"
 #include "local/folder.h"

@@ -1,6 +1,7 @@
 #include "local/supervisor.h"
 
 #include <map>
+#include <ranges>
 
 #include "base/text.h"
 #include "local/bootstrap.h"

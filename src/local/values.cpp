@@ -55,7 +55,8 @@ Result<std::string> resource_value(const Surroundings& around, const ResourceFie
   Quantity amount =
       amount_in(is_limit ? container->resources.limits : container->resources.requests, name);
   if (is_limit && amount == Quantity()) amount = amount_in(around.allocatable, name);
-  const auto count = [&](const Quantity& q) { return name == "cpu" ? q.millis() : q.units(); };
+  const bool in_millis = name == "cpu";
+  const auto count = [&](const Quantity& q) { return in_millis ? q.millis() : q.units(); };
   const std::int64_t divisor = count(from.divisor > Quantity() ? from.divisor : Quantity(1));
   return std::to_string(count(amount) / divisor + (count(amount) % divisor != 0 ? 1 : 0));
 }

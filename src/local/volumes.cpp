@@ -16,7 +16,7 @@ Result<Path> prepare_host_path(const HostPath& wanted) {
       {"File", file_type::regular},        {"FileOrCreate", file_type::regular},
       {"Socket", file_type::socket},       {"CharDevice", file_type::character},
       {"BlockDevice", file_type::block}};
-  const Path path = wanted.path;
+  Path path = wanted.path;
   std::error_code failed;
   if (!std::filesystem::exists(path, failed)) {
     if (wanted.type == "DirectoryOrCreate") std::filesystem::create_directories(path, failed);

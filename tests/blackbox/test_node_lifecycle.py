@@ -50,7 +50,8 @@ def test_containers_start_and_stop_in_order(cluster, tmp_path):
         f"trap 'echo sidecar stops >> {order}; exit' TERM; echo sidecar >> {order}; {FOREVER}",
         name="sidecar",
         restartPolicy="Always",
-        startupProbe={**run_sh(f"grep -q sidecar {order}"), "failureThreshold": 30},
+        env=[{"name": "ORDER", "value": str(order)}],
+        startupProbe={**run_sh("grep -q sidecar $(ORDER)"), "failureThreshold": 30},
     )
     before = [shell(f"echo init >> {order}", name="init"), sidecar]
     output_of(cluster, pod("order", shell(f"echo main >> {order}"), initContainers=before))

@@ -1,5 +1,7 @@
 #include "local/substitution.h"
 
+#include <ranges>
+
 #include "tests/support/check.h"
 
 namespace drover::local {
