@@ -1,4 +1,4 @@
-"""Starts the one-machine cluster, serves a model from two llama.cpp pods, and asks it a question."""
+"""Starts the one-machine cluster, serves a model from two llama.cpp pods, and tries it."""
 
 import argparse
 import json

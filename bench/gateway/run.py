@@ -24,7 +24,7 @@ SPARE_DESCRIPTORS = 128
 # The backends never queue, spend nothing on a prefix cache, and do not tokenize for a proxy.
 BACKEND_FLAGS = (
     *("--listen", "127.0.0.1:0", "--endpoints", "8", "--no-prefix-cache"),
-    *("--max-batch", "1000000", "--kv-blocks", "100000000"),
+    *("--max-batch", "1000000"),
     *("--fault", "status=404,on=other"),
 )
 

@@ -126,7 +126,7 @@ WORKLOADS = {
             name="open-streams",
             title="Open streams",
             connections=10_000,
-            backend_flags=("--decode-time", "1h"),
+            backend_flags=("--decode-time", "1h", "--kv-blocks", "200000"),
             measure=_measure_open_streams,
             columns={
                 "count": "Streams",

@@ -9,13 +9,14 @@ constexpr Duration poll_period = 100ms;
 
 }  // namespace
 
-Task<Result<>> wait_until_idle(net::HostPort engine, Duration quiet) {
-  engine::Client client({.address = std::move(engine)}, "");
+Task<Result<>> wait_until_idle(net::HostPort engine, std::string api_key, Duration quiet) {
+  engine::Client client({.address = engine}, api_key);
   Instant last_busy = now();
-  while (true) {
+  for (bool reached = false;; reached = true) {
     const auto load = co_await client.load();
     const Cause cause = load ? Cause::other : load.error().cause;
-    if (cause == Cause::unreachable) co_return {};
+    if (cause == Cause::unreachable && reached) co_return {};
+    if (cause == Cause::unreachable) co_return wrap(load.error(), "no engine at " + engine.text());
     // An engine in the middle of a long step may be too slow to answer.
     const bool busy = load ? load->running + load->waiting > 0 : cause == Cause::timeout;
     if (busy) last_busy = now();

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string>
+
 #include "base/clock.h"
 #include "base/task.h"
 #include "net/address.h"
@@ -9,6 +11,6 @@ namespace drover::agents {
 // Returns once an engine has had no request for `quiet`, or has gone. As a pod's preStop hook it
 // keeps SIGTERM, on which llama.cpp cuts its streams, from coming before they end. `quiet` is also
 // the time that routers have to notice that the pod is being deleted.
-Task<Result<>> wait_until_idle(net::HostPort engine, Duration quiet);
+Task<Result<>> wait_until_idle(net::HostPort engine, std::string api_key, Duration quiet);
 
 }  // namespace drover::agents

@@ -10,6 +10,7 @@ namespace drover::cli {
 void add_drain_command(CLI::App& app, Action& chosen) {
   struct Flags {
     net::HostPort engine{"", 8000};
+    std::string key;
     Duration quiet = 1s;
     Duration timeout = 1h;
   };
@@ -21,11 +22,12 @@ void add_drain_command(CLI::App& app, Action& chosen) {
         // Kubernetes does not expand $(POD_IP) in a hook.
         if (engine.host.empty()) engine.host = environment_variable("POD_IP").value_or("127.0.0.1");
         const Loop loop;
-        return block_on(
-            with_timeout(flags->timeout, agents::wait_until_idle(engine, flags->quiet)));
+        return block_on(with_timeout(flags->timeout,
+                                     agents::wait_until_idle(engine, flags->key, flags->quiet)));
       });
   add_address(command, "--engine", flags->engine,
               "Where its /metrics is. An empty host means $POD_IP, or else loopback");
+  add_engine_key_file(command, flags->key);
   add_duration(command, "--quiet", flags->quiet, "How long it must have been idle");
   add_duration(command, "--timeout", flags->timeout, "When to give up");
 }

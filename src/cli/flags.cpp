@@ -1,6 +1,8 @@
 #include "cli/flags.h"
 
+#include "base/files.h"
 #include "base/quantity.h"
+#include "base/text.h"
 
 namespace drover::cli {
 namespace {
@@ -26,6 +28,14 @@ Result<std::size_t> parse_size(std::string_view text) {
   return quantity->units();
 }
 
+Result<std::string> read_key(const std::string& path) {
+  const auto text = read_file(path, 8192);
+  if (!text) return Failure(text.error());
+  const std::string_view key = trim(without_bom(*text));
+  if (key.empty() || key.contains('\n')) return fail("{} must hold one line", path);
+  return std::string(key);
+}
+
 }  // namespace
 
 CLI::Option* add_duration(CLI::App& command, const std::string& name, Duration& value,
@@ -48,6 +58,11 @@ CLI::Option* add_address(CLI::App& command, const std::string& name, net::HostPo
                     [](std::string_view text) { return net::HostPort::parse(text); })
       ->type_name("HOST:PORT")
       ->default_str(value.text());
+}
+
+void add_engine_key_file(CLI::App& command, std::string& key) {
+  add_parsed(command, "--engine-key-file", key, "Holds the key that engines ask for", read_key)
+      ->type_name("FILE");
 }
 
 }  // namespace drover::cli

@@ -21,4 +21,7 @@ CLI::Option* add_size(CLI::App& command, const std::string& name, std::size_t& v
 CLI::Option* add_address(CLI::App& command, const std::string& name, net::HostPort& value,
                          const std::string& help);
 
+// --engine-key-file. `key` gets the file's one line.
+void add_engine_key_file(CLI::App& command, std::string& key);
+
 }  // namespace drover::cli

@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "base/files.h"
 #include "cli/commands.h"
+#include "cli/flags.h"
 #include "cli/router.h"
 #include "gateway/key_source.h"
 
@@ -12,7 +12,7 @@ struct RouteFlags {
   RouterFlags router;
   std::vector<std::string> endpoints;
   std::string api_keys;
-  std::string engine_key_file;
+  std::string engine_key;
 };
 
 // HOST:PORT, or a URL with no path but the /v1 that people copy along with it.
@@ -56,26 +56,14 @@ Result<discovery::Pool> fixed_pool(const std::vector<std::string>& lists) {
   return pool;
 }
 
-Result<std::string> read_engine_key(const std::string& path) {
-  if (path.empty()) return {};
-  const auto text = read_file(path, 8192);
-  if (!text) return wrap(text.error(), "--engine-key-file");
-  const std::string_view key = trim(without_bom(*text));
-  if (key.empty() || key.contains('\n'))
-    return fail("--engine-key-file: {} must hold one line", path);
-  return std::string(key);
-}
-
 Task<Result<>> route(const RouteFlags& flags) {
   const auto pool = fixed_pool(flags.endpoints);
   if (!pool) co_return Failure(pool.error());
-  const auto engine_key = read_engine_key(flags.engine_key_file);
-  if (!engine_key) co_return Failure(engine_key.error());
   if (!flags.api_keys.empty()) {
     if (const auto keys = gateway::read_key_files(flags.api_keys); !keys)
       co_return wrap(keys.error(), "--api-keys");
   }
-  const auto started = Router::start(flags.router, {.engine_key = *engine_key});
+  const auto started = Router::start(flags.router, {.engine_key = flags.engine_key});
   if (!started) co_return Failure(started.error());
   Router& router = **started;
 
@@ -110,10 +98,7 @@ void add_route_command(CLI::App& app, Action& chosen) {
       ->default_str("");
   command.add_option("--api-keys", flags->api_keys, "Ask clients for a key in this file or folder")
       ->type_name("PATH");
-  command
-      .add_option("--engine-key-file", flags->engine_key_file,
-                  "Holds the key that the engines ask for")
-      ->type_name("FILE");
+  add_engine_key_file(command, flags->engine_key);
   flags->router.add_to(command);
 }
 

@@ -1,5 +1,7 @@
 #include "discovery/claim_store.h"
 
+#include <algorithm>
+
 #include <boost/json.hpp>
 
 #include "base/log.h"
@@ -14,8 +16,31 @@ constexpr Duration reread_period = 10s;
 }  // namespace
 
 std::string format_claims(const routing::NameClaims& claims) {
+  // Claims are taken in order of how much their namespace has had so far, so that if some do not
+  // fit, they are those of the namespace with the most.
+  struct Sized {
+    std::size_t namespace_total;
+    std::size_t bytes;
+    const routing::NameClaims::value_type* claim;
+  };
+  std::vector<Sized> sized;
+  std::map<std::string_view, std::size_t> totals;
+  for (const auto& claim : claims) {
+    const auto& [name, holder] = claim;
+    const std::size_t bytes =
+        boost::json::serialize(name).size() + holder.ns.size() + holder.pool.size() + 5;
+    sized.push_back({totals[holder.ns] += bytes, bytes, &claim});
+  }
+  std::ranges::stable_sort(sized, {}, &Sized::namespace_total);
+
   boost::json::object stored;
-  for (const auto& [name, holder] : claims) stored[name] = holder.ns + '/' + holder.pool;
+  std::size_t used = 1;
+  for (const Sized& each : sized) {
+    used += each.bytes;
+    if (used > largest_stored_claims) break;
+    const auto& [name, holder] = *each.claim;
+    stored[name] = holder.ns + '/' + holder.pool;
+  }
   return boost::json::serialize(stored);
 }
 
@@ -40,9 +65,10 @@ Task<kube::ApiResult<>> ClaimStore::exchange(bool write) {
   const routing::NameClaims stored =
       parse_claims(kube::value_of(lease.metadata.annotations, claims_annotation));
   directory_->adopt_claims(stored);
-  if (!write || directory_->claims() == stored) co_return {};
+  const std::string ours = format_claims(directory_->claims());
+  if (!write || parse_claims(ours) == stored) co_return {};
 
-  lease.metadata.annotations[std::string(claims_annotation)] = format_claims(directory_->claims());
+  lease.metadata.annotations[std::string(claims_annotation)] = ours;
   Task<kube::ApiResult<kube::Lease>> store =
       found ? client_->update(lease) : client_->create(lease);
   const auto written = co_await store;

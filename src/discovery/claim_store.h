@@ -8,6 +8,9 @@
 
 namespace drover::discovery {
 
+// Kubernetes allows an object 256 KiB of annotations.
+inline constexpr std::size_t largest_stored_claims = 240U << 10U;
+
 // The stored form: a JSON object from each bare name to "namespace/pool". Reading skips what it
 // does not understand.
 std::string format_claims(const routing::NameClaims& claims);

@@ -62,6 +62,12 @@ void Directory::remove_pool(const std::string& ns, const std::string& name) {
 
 void Directory::open() {
   open_ = true;
+  // An earlier run knew what the pools that have no endpoint now were serving.
+  for (const auto& [name, holder] : claims_) {
+    const auto pool = pools_.find({holder.ns, holder.pool});
+    if (pool != pools_.end() && pool->second.monitors.empty())
+      pool->second.departed[name] = {{.id = name}, now()};
+  }
   invalidate();
 }
 

@@ -45,6 +45,11 @@ Task<Result<>> Monitor::list_models() {
                                                        {"error", listed.error().message}});
   }
   listing_fails_ = !listed;
+  // A frozen engine still accepts connections, and its clients give up before any request fails.
+  const bool silent = !listed && listed.error().cause == Cause::timeout;
+  if (silent && was_silent_ && models_) endpoint_->eject();
+  if (silent) next_listing_ = now();
+  was_silent_ = silent;
   const bool differs = listed && (!models_ || *models_ != *listed);
   if (differs) {
     models_ = std::make_shared<const std::vector<engine::Model>>(std::move(*listed));
@@ -64,6 +69,8 @@ Task<bool> Monitor::scrape() {
   const auto load = co_await client_.load();
   const auto ours = static_cast<std::uint32_t>(endpoint_->picks() - ended_before);
   balancer_->report(*endpoint_, load.value_or(engine::Load()), ours);
+  was_silent_ = !load && load.error().cause == Cause::timeout;
+  if (was_silent_) next_listing_ = now();
   if (!load) {
     log::debug("an endpoint gave no metrics",
                {{"endpoint", endpoint_->address()}, {"error", load.error().message}});

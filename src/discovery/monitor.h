@@ -40,6 +40,7 @@ class Monitor {
   Models models_;
   bool was_asked_ = false;
   bool listing_fails_ = false;
+  bool was_silent_ = false;  // The last call timed out.
   Instant next_listing_;
   Instant next_scrape_;
   Instant last_reinstated_;

@@ -41,7 +41,7 @@ Refusal body_refusal(const Error& error, const Options& options) {
       return {413, "body_too_large", error.message};
     case Cause::timeout:
       return {408, "request_timeout",
-              fmt::format("the body stalled for {} or came at under 1 KiB a second",
+              fmt::format("the body stalled for {} or came too slowly",
                           format_duration(options.client.read))};
     case Cause::busy:
       return {503, "overloaded", error.message};
@@ -154,7 +154,6 @@ bool should_retry(const Call& call, Pending& pending, const Result<Answer>& answ
       endpoint.note_failure();
       return true;
     default:
-      endpoint.note_success();
       for (const auto& suspect : pending.suspects) suspect->note_failure();
       return false;
   }

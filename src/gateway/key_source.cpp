@@ -22,7 +22,11 @@ Task<ReadKeys> read_secret(kube::Client& client, kube::Key name, bool optional) 
   co_return entries;
 }
 
-Task<ReadKeys> read_files_now(std::filesystem::path path) { co_return read_key_files(path); }
+Task<ReadKeys> read_files_now(std::filesystem::path path) {
+  auto entries = read_key_files(path);
+  if (!entries && entries.error().cause == Cause::not_found) co_return KeyEntries();
+  co_return entries;
+}
 
 std::shared_ptr<const KeyRing> ring_of(const std::optional<KeyEntries>& entries) {
   if (!entries) {
@@ -68,8 +72,9 @@ Result<KeyEntries> read_key_files(const std::filesystem::path& path) {
   KeyEntries entries;
   for (const auto& file : files) {
     auto text = read_file(file, largest_key_file);
-    if (!text) return Failure(text.error());
-    entries.emplace(file.filename(), std::move(*text));
+    // One bad file in a folder must not keep the others' revoked keys alive.
+    if (!text && (file == path || text.error().cause == Cause::busy)) return Failure(text.error());
+    entries.emplace(file.filename(), text.value_or(""));
   }
   return entries;
 }

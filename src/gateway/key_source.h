@@ -19,7 +19,7 @@ using KeySource = std::function<Task<Result<std::optional<KeyEntries>>>()>;
 // A missing Secret admits nobody, unless it is `optional`, when it admits everyone.
 KeySource keys_in_secret(kube::Client& client, kube::Key secret, bool optional);
 
-// One file, or a folder of them such as a mounted Secret.
+// One file, or a folder of them such as a mounted Secret. Once it is gone, nobody is admitted.
 Result<KeyEntries> read_key_files(const std::filesystem::path& path);
 KeySource keys_in_files(std::filesystem::path path);
 

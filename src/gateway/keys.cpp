@@ -56,14 +56,24 @@ Result<Entry> parse_mapping(std::string_view text) {
   return entry;
 }
 
+bool names_namespaces(std::string_view word) {
+  return equals_ignoring_case(word, "namespaces") || equals_ignoring_case(word, "namespace");
+}
+
+// A mapping with a slip, such as "namespaces=a", must not turn into keys that open every namespace.
+bool is_mapping_line(std::string_view line) {
+  if (line.starts_with('{') || line.starts_with("---")) return true;
+  if (line.starts_with('"') || line.starts_with('\'')) line.remove_prefix(1);
+  const std::string_view word = line.substr(0, line.find_first_of(":=\"'["));
+  return equals_ignoring_case(word, "key") || names_namespaces(word);
+}
+
 Result<Entry> parse_entry(std::string_view text) {
   std::vector<std::string_view> lines = split(without_bom(text), '\n');
   std::erase_if(lines, [](std::string_view line) { return line.starts_with('#'); });
-  if (lines.empty()) return fail("it is empty");
-  // A mapping with a slip, such as "key:abc", must not turn into keys that open every namespace.
+  if (lines.empty()) return fail("it is empty or unreadable");
   const auto is_plain_key = [](std::string_view line) {
-    return is_key(line) && !line.starts_with('{') && !line.starts_with("key:") &&
-           !line.starts_with("namespaces:") && !line.starts_with("---");
+    return is_key(line) && !is_mapping_line(line);
   };
   if (!std::ranges::all_of(lines, is_plain_key)) return parse_mapping(text);
   return Entry{.keys = {lines.begin(), lines.end()}};
@@ -75,8 +85,13 @@ KeyRing KeyRing::parse(const std::map<std::string, std::string>& entries,
                        std::vector<std::string>& problems) {
   KeyRing ring;
   std::set<Digest> ambiguous;
+  // Likewise a mapping that lost its indentation, and became two entries.
+  const bool flattened =
+      std::ranges::any_of(entries, [](const auto& entry) { return names_namespaces(entry.first); });
   for (const auto& [name, text] : entries) {
-    auto entry = parse_entry(text);
+    auto entry = flattened && is_mapping_line(name)
+                     ? fail("`key` and `namespaces` belong inside one entry")
+                     : parse_entry(text);
     if (!entry) {
       problems.push_back(fmt::format("{:?}: {}", name, entry.error().message));
       continue;

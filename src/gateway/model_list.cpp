@@ -24,7 +24,9 @@ net::Response json_response(const boost::json::object& body) {
 }  // namespace
 
 std::optional<std::string> model_in_path(std::string_view path) {
-  if (path.starts_with("/v1/")) path.remove_prefix(std::string_view("/v1").size());
+  if (const std::size_t at = path.find("/v1/models"); at != std::string_view::npos) {
+    path.remove_prefix(at + std::string_view("/v1").size());
+  }
   if (path == "/models") return "";
   constexpr std::string_view folder = "/models/";
   if (!path.starts_with(folder)) return std::nullopt;

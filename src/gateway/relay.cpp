@@ -50,6 +50,7 @@ Task<> relay(Call& call, Answer& answer) {
     if (!piece->empty()) deadline = now() + patience;
     co_await reply.input(deadline);
   }
+  if (head.status < 500) call.endpoint->note_success();
   call.status = head.status;
 }
 

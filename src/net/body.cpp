@@ -15,7 +15,7 @@ std::span<char> Body::room(std::size_t count) {
 }
 
 bool Body::commit(std::size_t count) {
-  if (budget_ != nullptr && !budget_->take(count)) return false;
+  if (budget_ != nullptr && !budget_->take(count, size_)) return false;
   size_ += count;
   return true;
 }

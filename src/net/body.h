@@ -8,13 +8,18 @@
 
 namespace drover::net {
 
-// A cap on the bodies that all threads hold in memory at once.
+// A cap on the bodies that all threads hold in memory at once. Small ones may go an eighth over it,
+// so that a few large uploads cannot shut everyone out.
 class BodyBudget {
  public:
+  static constexpr std::size_t small_body = 256U << 10U;
+
   explicit BodyBudget(std::size_t limit) : limit_(limit) {}
 
-  bool take(std::size_t bytes) {
-    if (used_.fetch_add(bytes, std::memory_order_relaxed) + bytes <= limit_) return true;
+  // `bytes` more, for a body that has `held` already.
+  bool take(std::size_t bytes, std::size_t held) {
+    const std::size_t limit = held + bytes <= small_body ? limit_ + (limit_ / 8) : limit_;
+    if (used_.fetch_add(bytes, std::memory_order_relaxed) + bytes <= limit) return true;
     give_back(bytes);
     return false;
   }

@@ -113,14 +113,14 @@ HttpClient::HttpClient(Origin origin, ClientOptions options)
 
 Task<Result<Reply>> HttpClient::send(std::span<const std::string_view> parts, Sending sending) {
   std::unique_ptr<HttpConnection> connection = idle_->take();
-  while (true) {
+  for (bool repeating = false;; repeating = true) {
     const bool reused = connection != nullptr;
     if (!reused) {
       auto dialed = co_await dial(origin_, std::min(connect_timeout_, sending.deadline - now()));
       if (!dialed) {
-        const Error& error = dialed.error();
-        co_return fail(error.cause == Cause::busy ? Cause::busy : Cause::unreachable, "{}",
-                       error.message);
+        // After a first copy went out, `unreachable` would wrongly say that nothing was sent.
+        const Cause cause = dialed.error().cause == Cause::busy ? Cause::busy : Cause::unreachable;
+        co_return fail(repeating ? Cause::closed : cause, "{}", dialed.error().message);
       }
       connection = std::move(*dialed);
     }

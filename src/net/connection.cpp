@@ -136,12 +136,14 @@ Task<Result<>> HttpConnection::read_body(Body& body, std::size_t limit, Duration
   if (body_done_) co_return {};
   if (remaining_ > limit) co_return too_large();
   body.room(remaining_);
-  const Instant start = now();
+  const Instant last_chance = now() + (stall * 30);
+  Instant deadline = now() + stall;
   while (!body_done_) {
-    stream_.set_read_deadline(
-        stall + std::min(now(), start + (1s * static_cast<long>(body.size() / 1024))));
+    stream_.set_read_deadline(deadline);
     const auto count = co_await read_into(body);
     if (!count) co_return Failure(count.error());
+    // Each byte earns a millisecond, and no more than `stall` can be saved up.
+    deadline = std::min({deadline + (1ms * static_cast<long>(*count)), now() + stall, last_chance});
     if (body.size() + *count > limit) co_return too_large();
     if (!body.commit(*count)) co_return fail(Cause::busy, "too many large bodies are in memory");
   }

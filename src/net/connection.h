@@ -42,7 +42,7 @@ class HttpConnection {
   Result<std::string_view> try_read_piece();
 
   // The rest of the body. `too_large` past `limit`, and `busy` if the body's budget is spent. It
-  // times out after a pause of `stall`, or when it falls that far behind 1 KiB a second.
+  // times out when it falls `stall` behind 1 KB a second, and after 30 times `stall` in any case.
   Task<Result<>> read_body(Body& body, std::size_t limit, Duration stall);
 
   bool body_done() const { return body_done_; }

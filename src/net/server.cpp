@@ -79,7 +79,7 @@ Task<> HttpServer::converse(Session& session) {
   }
 }
 
-Task<> HttpServer::refuse(Session& session, const Error& error) {
+Task<> HttpServer::refuse(Session& session, const Error& error) const {
   const int status = status_for(error);
   const Error reason = status != 408 ? error
                                      : Error{fmt::format("the headers did not arrive within {}",

@@ -51,7 +51,7 @@ class HttpServer {
 
   Task<> serve(Fd socket);
   Task<> converse(Session& session);
-  Task<> refuse(Session& session, const Error& error);
+  Task<> refuse(Session& session, const Error& error) const;
 
   Handler handler_;
   ServerOptions options_;

@@ -107,7 +107,7 @@ TlsContext::TlsContext(bool server) : context_(new_context(server), SSL_CTX_free
 }
 
 Result<std::shared_ptr<const TlsContext>> TlsContext::client(const TlsClientOptions& options) {
-  const auto made = std::make_shared<const TlsContext>(TlsContext(false));
+  auto made = std::make_shared<const TlsContext>(TlsContext(false));
   Result<> ready;
   if (!options.skip_verification) {
     SSL_CTX_set_verify(made->native(), SSL_VERIFY_PEER, nullptr);
@@ -117,13 +117,14 @@ Result<std::shared_ptr<const TlsContext>> TlsContext::client(const TlsClientOpti
   if (ready && (!options.certificate_pem.empty() || !options.key_pem.empty())) {
     ready = present(made->native(), options.certificate_pem, options.key_pem);
   }
-  return ready.transform([&] { return made; });
+  if (!ready) return Failure(ready.error());
+  return made;
 }
 
 Result<std::shared_ptr<const TlsContext>> TlsContext::server(
     std::string_view certificate_pem, std::string_view key_pem,
     std::string_view client_authority_pem) {
-  const auto made = std::make_shared<const TlsContext>(TlsContext(true));
+  auto made = std::make_shared<const TlsContext>(TlsContext(true));
   SSL_CTX_set_cipher_list(made->native(), "ECDHE+AESGCM:ECDHE+CHACHA20");
   Result<> ready = present(made->native(), certificate_pem, key_pem);
   if (ready && !client_authority_pem.empty()) {
@@ -131,7 +132,8 @@ Result<std::shared_ptr<const TlsContext>> TlsContext::server(
     SSL_CTX_set_options(made->native(), SSL_OP_NO_TICKET);  // Resuming would skip the check.
     ready = trust(made->native(), client_authority_pem);
   }
-  return ready.transform([&] { return made; });
+  if (!ready) return Failure(ready.error());
+  return made;
 }
 
 Result<bool> ReloadingCertificate::reload() {

@@ -68,9 +68,10 @@ NameClaims settle_claims(const std::vector<PoolView>& pools, const BareNamePolic
   }
 
   NameClaims claims;
-  std::size_t idle = 0;
+  std::map<std::string_view, std::size_t> idle;
   for (const auto& [name, holder] : before) {
-    if (existing.contains(holder) && (offers.contains(name) || ++idle <= most_idle_claims)) {
+    if (existing.contains(holder) &&
+        (offers.contains(name) || ++idle[holder.ns] <= most_idle_claims)) {
       claims.emplace(name, holder);
     }
   }

@@ -71,7 +71,7 @@ struct Holder {
 };
 using NameClaims = std::map<std::string, Holder, std::less<>>;
 
-// Past this many claims, those on names that nobody serves are let go.
+// How many names that nobody serves each namespace may go on holding.
 inline constexpr std::size_t most_idle_claims = 1000;
 
 // Keeps the claims whose holders exist, and gives each free name to the oldest pool that offers it.

@@ -2,6 +2,7 @@
 
 import json
 import re
+import select
 import socket
 import subprocess
 from pathlib import Path
@@ -118,6 +119,15 @@ def test_a_stalled_client_is_told_so(sim):
             assert silent.recv(1) == b""
 
 
+def test_a_fast_start_does_not_buy_time_to_trickle(sim):
+    with route(sim.endpoints, "--client-timeout", "1s") as gateway:
+        sock = gateway.raw(POST + b"Content-Length: %d\r\n\r\n" % (MIB + 200) + b" " * MIB)
+        with sock:
+            while not select.select([sock], [], [], 0.1)[0]:
+                sock.sendall(b" ")
+            assert read_answer(sock).refusal == (408, "request_timeout")
+
+
 def test_a_body_over_the_limit_is_refused_however_it_is_sent(sim):
     with route(sim.endpoints, "--max-body", "1Mi") as gateway:
         fits = json.dumps(chat()).encode().ljust(MIB)
@@ -137,7 +147,8 @@ def test_all_bodies_together_are_bounded_by_what_has_arrived(sim):
 
         def refused_while_another_holds_the_room():
             with gateway.raw(head + b" " * (MIB - 1)):
-                return any(gateway.request(body).status == 503 for _ in range(5))
+                refused = any(gateway.request(body).status == 503 for _ in range(5))
+                return refused and gateway.request(chat()).status == 200  # A small one still fits.
 
         eventually(refused_while_another_holds_the_room)
         eventually(lambda: gateway.request(body).status == 200)

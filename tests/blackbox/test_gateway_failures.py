@@ -1,6 +1,8 @@
 """Engines that fail, clients that leave or dawdle, and the gateway's own shutdown."""
 
+import contextlib
 import http.client
+import signal
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import openai
 import pytest
 from harness.gateway import chat, route
-from harness.scripted import Scripted, replying
+from harness.scripted import OK, Scripted, replying
 from harness.sim import Sim
 from harness.traffic import Traffic
 from harness.waiting import eventually
@@ -128,14 +130,60 @@ def test_an_engine_that_makes_no_sense_or_no_sound(script, refusal):
 
 
 def test_a_stream_that_breaks_is_not_retried_and_looks_broken():
-    with Sim("--decode-time", "5ms", "--fault", "action=close,after_tokens=3", endpoints=2) as sim:
-        with route(sim.endpoints) as gateway, gateway.openai() as client:
-            with pytest.raises(openai.APIError, match="broke off"):
-                list(client.chat.completions.create(**chat(), stream=True))
-            with pytest.raises(http.client.IncompleteRead):
-                gateway.request(chat(stream=True))
-            assert gateway.metric("drover_endpoint_requests_total") == 2
-            assert gateway.metric("drover_broken_responses_total") == 2
+    with (
+        Sim("--decode-time", "5ms", "--fault", "action=close,after_tokens=3", endpoints=2) as sim,
+        route(sim.endpoints) as gateway,
+        gateway.openai() as client,
+    ):
+        with pytest.raises(openai.APIError, match="broke off"):
+            list(client.chat.completions.create(**chat(), stream=True))
+        with pytest.raises(http.client.IncompleteRead):
+            gateway.request(chat(stream=True))
+        assert gateway.metric("drover_endpoint_requests_total") == 2
+        assert gateway.metric("drover_broken_responses_total") == 2
+
+
+def test_an_endpoint_that_breaks_every_stream_is_ejected():
+    with Sim("--decode-time", "5ms", endpoints=2) as sim, route(sim.endpoints) as gateway:
+        sim.fault(0, status=500, on="health")
+        sim.fault(0, action="close", after_tokens=3)
+        for number in range(12):
+            with contextlib.suppress(http.client.IncompleteRead):
+                gateway.request(chat(str(number), stream=True))
+        assert ejected(gateway, sim.endpoints[0])
+        assert gateway.metric("drover_broken_responses_total") <= 3
+
+
+def test_a_frozen_endpoint_is_ejected_although_no_request_fails():
+    with Sim() as frozen, Sim() as well, route(frozen.endpoints + well.endpoints) as gateway:
+        frozen.process.send_signal(signal.SIGSTOP)
+        eventually(lambda: ejected(gateway, frozen.endpoints[0]))
+        assert {gateway.request(chat(str(n))).served_by for n in range(4)} == set(well.endpoints)
+        frozen.process.send_signal(signal.SIGCONT)
+        eventually(lambda: not ejected(gateway, frozen.endpoints[0]))
+
+
+def test_a_request_that_crashes_engines_gets_to_three_over_kept_connections():
+    with contextlib.ExitStack() as stack:
+        poisoned = threading.Event()
+
+        def crashing_backend():
+            def script(sock):
+                if not poisoned.is_set():
+                    return OK(sock)
+                backend.stop()
+                return False
+
+            backend = stack.enter_context(Scripted(script))
+            return backend
+
+        backends = [crashing_backend() for _ in range(6)]
+        gateway = stack.enter_context(route([each.address for each in backends], "--threads", 1))
+        for number in range(6):
+            gateway.request(chat(str(number)))
+        poisoned.set()
+        assert gateway.request(chat()).refusal == (502, "engine_unavailable")
+        assert sum(backend.posts for backend in backends) == 6 + 3
 
 
 def test_endpoints_may_start_after_the_gateway():

@@ -40,6 +40,11 @@ def test_the_openai_client_can_use_every_route(gateway):
         assert client.responses.create(model="sim", input="hello").output_text
 
 
+def test_the_model_list_takes_any_prefix_as_inference_does(gateway):
+    for path in ("/models", "/v1/models/", "/openai/v1/models?limit=1"):
+        assert len(gateway.request(path=path).json["data"]) == 2
+
+
 def test_anthropic_messages(gateway):
     assert gateway.request(chat(max_tokens=2), "/v1/messages").json["type"] == "message"
     assert gateway.request(chat(), "/v1/messages/count_tokens").json["input_tokens"] > 0
@@ -50,7 +55,8 @@ def test_anthropic_messages(gateway):
 @pytest.mark.parametrize(
     "body",
     [
-        b'\r\n{ "messages" : [{"content":"\\u00e9\\ud83d\\ude00\\/","role":"user"}],\t"mod\\u0065l":"s\\u0069m" }\n',
+        b'\r\n{ "messages" : [{"content":"\\u00e9\\ud83d\\ude00\\/","role":"user"}],'
+        b'\t"mod\\u0065l":"s\\u0069m" }\n',
         b'{"metadata":{"model":"org/other"},"model":"sim","messages":[{"role":"user","content":"\xc3\xa9"}]}',
         b'{"seed":9223372036854775807,"top_p":1.000,"model":"sim","messages":[{"role":"user","content":"a"}]}',
         b'{"model":"sim","x":[1e999,123456789012345678901234567890],"messages":[{"role":"user","content":"\\ud800"}]}',

@@ -1,4 +1,4 @@
-"""`drover run` on the real API server, under the least-privileged account that `drover up` gives it."""
+"""`drover run` on the real API server, with only the rights that `drover up` gives it."""
 
 import json
 import os
@@ -165,7 +165,7 @@ def test_a_bare_name_stays_with_its_holder(cluster, gateway):
         )
         with Drover("run", *flags) as restarted:
             assert serving(restarted, "older::shared") == set(old_sim.endpoints)
-            assert restarted.request(chat(model="shared")).status == 404
+            assert restarted.request(chat(model="shared")).refusal == (503, "no_endpoints")
             holder.kubectl("delete", "inferencepool/pool")
             for replica in (gateway, restarted):
                 eventually(

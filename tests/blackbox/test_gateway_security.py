@@ -109,6 +109,14 @@ def test_api_keys_are_checked_hidden_and_reloaded(sim, tmp_path):
         assert "secret" not in gateway.log_text()
 
 
+def test_deleting_the_key_file_revokes_its_keys(sim, tmp_path):
+    (tmp_path / "keys").write_text("secret")
+    with route(sim.endpoints, "--api-keys", tmp_path / "keys") as gateway:
+        assert gateway.request(chat(), headers=bearer("secret")).status == 200
+        (tmp_path / "keys").unlink()
+        eventually(lambda: gateway.request(chat(), headers=bearer("secret")).status == 401)
+
+
 def test_the_engines_key_replaces_the_clients(tmp_path):
     (tmp_path / "key").write_bytes(b"for-engines\r\n")
     with (

@@ -112,7 +112,7 @@ class Client:
 
 
 class Drover(Client):
-    """`with Drover("route", "--endpoints", ...) as gateway:` waits until it is ready, and at the end
+    """`with Drover("route", ...) as gateway:` waits until it is ready, and at the end
     checks that it is alive and stops cleanly."""
 
     def __init__(self, *argv, listen="127.0.0.1:0", tls=None, ready=True, program=DROVER, env=None):

@@ -8,5 +8,5 @@ BUILD_DIR = Path(os.environ.get("DROVER_BUILD_DIR", ROOT / "build" / "release"))
 DROVER = str(BUILD_DIR / "drover")
 DROVER_SIM = str(BUILD_DIR / "drover-sim")
 
-# Sanitizers bring their own libraries and allocator, so sizes and linking say nothing about a release.
+# Sanitizers bring their own libraries and allocator, which change sizes and linking.
 SANITIZED = BUILD_DIR.name != "release"

@@ -45,6 +45,10 @@ class Scripted:
         return self
 
     def __exit__(self, *_):
+        self.stop()
+
+    def stop(self):
+        """Closes the port. Open connections go on."""
         self.server.shutdown()
         self.server.server_close()
 

@@ -12,6 +12,15 @@ RC_GTEST_PROP(Claims, SurviveStorage, (const std::vector<std::string>& names)) {
   RC_ASSERT(parse_claims(format_claims(claims)) == claims);
 }
 
+TEST(Claims, ANamespaceWithTooManyToStoreCrowdsOutNoOther) {
+  routing::NameClaims claims{{"zz", {"modest", "p"}}};
+  for (int i = 0; i < 3000; ++i) claims[fmt::format("{:\"<100}", i)] = {"greedy", "p"};
+  const std::string stored = format_claims(claims);
+  EXPECT_LE(stored.size(), largest_stored_claims);
+  EXPECT_GT(stored.size(), largest_stored_claims - 1000);
+  EXPECT_TRUE(parse_claims(stored).contains("zz"));
+}
+
 TEST(Claims, ReadTheStoredFormAndSkipTheRest) {
   EXPECT_EQ(parse_claims(R"({"org/model":"team/pool","b":7,"c":"no-slash"})"),
             (routing::NameClaims{{"org/model", {"team", "pool"}}}));

@@ -40,6 +40,8 @@ TEST(Keys, AMistakeAdmitsNobodyAndRevealsNothing) {
       {"key: secret\nnamespaces: a", "a list of names"},
       {"key: secret\nnamespaces:", "a list of names"},
       {"key: secret\nnamespaces: [a", "neither"},
+      {"Key=secret\nnamespaces=a", "neither"},
+      {"secret\n\"namespace\":a", "neither"},
       {"key: 123", "put a number in quotes"},
       {"namespaces: [a]", "no `key`"},
       {"secret\nnamespaces: [a]", "neither"},
@@ -52,6 +54,13 @@ TEST(Keys, AMistakeAdmitsNobodyAndRevealsNothing) {
                                                     testing::Not(HasSubstr("secret")))))
         << text;
   }
+}
+
+TEST(Keys, AMappingSpreadOverEntriesAdmitsNobody) {
+  const Parsed parsed({{"key", "secret"}, {"namespaces", "a"}, {"other", "fine"}});
+  EXPECT_EQ(parsed.ring.size(), 1U);
+  EXPECT_THAT(parsed.problems, testing::Each(HasSubstr("inside one entry")));
+  EXPECT_EQ(Parsed({{"key", "secret"}, {"other", "fine"}}).ring.size(), 2U);
 }
 
 TEST(Keys, OneKeyWithTwoGrantsAdmitsNobody) {

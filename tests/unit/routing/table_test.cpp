@@ -58,13 +58,15 @@ TEST(Names, WhoHoldsABareName) {
     EXPECT_EQ(settle_claims(c.pools, c.policy, c.before), c.after) << c.name;
 }
 
-TEST(Names, IdleClaimsAreBounded) {
+TEST(Names, ANamespaceWithTooManyIdleClaimsLosesOnlyItsOwn) {
   NameClaims claims;
   for (std::size_t i = 0; i < 2 * most_idle_claims; ++i) claims[std::to_string(i)] = {"a", "p"};
-  claims["zz"] = {"a", "p"};
-  claims = settle_claims({pool("a", "p", 1, {"zz"}), pool("b", "p", 9, {"zz"})}, everyone, claims);
-  EXPECT_EQ(claims.size(), most_idle_claims + 1);
-  EXPECT_EQ(claims["zz"].ns, "a");
+  claims["served"] = {"a", "p"};
+  claims["theirs"] = {"b", "p"};
+  claims = settle_claims({pool("a", "p", 1, {"served"}), pool("b", "p", 9, {})}, everyone, claims);
+  EXPECT_EQ(claims.size(), most_idle_claims + 2);
+  EXPECT_EQ(claims["served"].ns, "a");
+  EXPECT_EQ(claims["theirs"].ns, "b");
 }
 
 TEST(Table, MergesPoolsOnlyWithinANamespace) {
