@@ -142,7 +142,8 @@ std::string Client::write_query() const {
          (options_.strict_fields ? "&fieldValidation=Strict" : "");
 }
 
-Task<ApiResult<json::value>> Client::get(Resource resource, Key key, std::string subresource) {
+Task<ApiResult<json::value>> Client::get(Resource resource, const Key& key,
+                                         const std::string& subresource) {
   return perform({.path = object_path(resource, key, subresource)});
 }
 
@@ -221,7 +222,7 @@ Client::Call Client::apply_call(const Resource& resource, json::value object,
 }
 
 Task<ApiResult<json::value>> Client::apply(Resource resource, json::value object,
-                                           std::string subresource) {
+                                           const std::string& subresource) {
   return perform(apply_call(resource, std::move(object), subresource));
 }
 
@@ -250,13 +251,13 @@ Task<ApiResult<json::value>> Client::patch(Ref target, Patch change) {
   return perform(std::move(call));
 }
 
-Task<ApiResult<>> Client::remove(Ref target, DeleteOptions options) {
+Task<ApiResult<>> Client::remove(const Ref& target, const DeleteOptions& options) {
   return without_value(perform({.method = "DELETE",
                                 .path = object_path(target.resource, target.key),
                                 .body = delete_options(target, options)}));
 }
 
-Task<ApiResult<>> Client::evict(Ref pod, DeleteOptions options) {
+Task<ApiResult<>> Client::evict(const Ref& pod, const DeleteOptions& options) {
   json::object eviction{{"apiVersion", "policy/v1"}, {"kind", "Eviction"}};
   eviction["metadata"] = identity_of({.key = pod.key});
   eviction["deleteOptions"] = delete_options(pod, options);

@@ -63,7 +63,8 @@ class Client {
   static Result<std::unique_ptr<Client>> create(Config config, ClientOptions options = {});
   explicit Client(std::unique_ptr<Transport> transport, ClientOptions options = {});
 
-  Task<ApiResult<json::value>> get(Resource resource, Key key, std::string subresource = {});
+  Task<ApiResult<json::value>> get(Resource resource, const Key& key,
+                                   const std::string& subresource = {});
 
   // A consistent snapshot. Returns the version to watch from.
   Task<ApiResult<std::string>> list(Resource resource, Scope scope, PageReader reader);
@@ -78,23 +79,23 @@ class Client {
   Task<ApiResult<json::value>> update(Resource resource, json::value object);
   // Forced server-side apply of our whole intent. It creates the object, unless that has a UID.
   Task<ApiResult<json::value>> apply(Resource resource, json::value object,
-                                     std::string subresource = {});
+                                     const std::string& subresource = {});
 
   // A merge or strategic patch carries the target's UID, and a JSON patch tests it.
   Task<ApiResult<json::value>> patch(Ref target, Patch change);
 
   // Success means that deletion has begun. A target with a UID spares its namesakes.
-  Task<ApiResult<>> remove(Ref target, DeleteOptions options = {});
+  Task<ApiResult<>> remove(const Ref& target, const DeleteOptions& options = {});
 
   // A refusal with the cause "DisruptionBudget" comes back at once, for the caller to requeue.
-  Task<ApiResult<>> evict(Ref pod, DeleteOptions options = {});
+  Task<ApiResult<>> evict(const Ref& pod, const DeleteOptions& options = {});
 
   // Whether the kind is installed. An error means that we could not find out.
   Task<ApiResult<bool>> serves(Resource resource);
 
   template <Kind T>
-  Task<ApiResult<T>> get(Key key) {
-    return decoded<T>(get(T::resource, std::move(key)));
+  Task<ApiResult<T>> get(const Key& key) {
+    return decoded<T>(get(T::resource, key));
   }
 
   template <Kind T>

@@ -22,7 +22,7 @@ struct AnyObject {
   const ObjectMeta* metadata = nullptr;
 
   template <Kind T>
-  static AnyObject of(std::shared_ptr<const T> object) {
+  static AnyObject of(const std::shared_ptr<const T>& object) {
     return {object, &object->metadata};
   }
   template <Kind T>

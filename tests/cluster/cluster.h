@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include <boost/json.hpp>
+
 #include "api/config_map.h"
 #include "kube/client.h"
 #include "tests/cluster/faulty_proxy.h"

@@ -124,7 +124,7 @@ class Crds : public ClusterTest {
       stored = block_on(
           admin->patch({resource, {ns, "status"}}, {.body = change, .subresource = "status"}));
     }
-    if (!stored) return json::value(stored.error().reason);
+    if (!stored) return json::string(stored.error().reason);
     EXPECT_EQ(error_of(kube::decode<InferencePool>(*stored)), "no error");
     for (const char* field : {"apiVersion", "metadata"}) stored->as_object().erase(field);
     return *stored;

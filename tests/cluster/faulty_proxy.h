@@ -62,7 +62,7 @@ class FaultyProxy {
   net::HostPort address_;
   std::deque<Fault> faults_;
   std::vector<std::string> requests_;
-  Random random_;
+  Random random_ = fresh_random();
   double share_ = 0;
   bool down_ = false;
   std::size_t cuts_ = 0;

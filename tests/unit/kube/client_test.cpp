@@ -133,7 +133,7 @@ class Electing : public Scripted {
     block_on(election.acquire());
   }
 
-  LeaderElection election{client, "me", {{"ns", "l"}}, Random(1)};
+  LeaderElection election{client, "me", {{"ns", "l"}}};
 };
 
 TEST_F(Electing, TrustsOnlyItsOwnClock) {

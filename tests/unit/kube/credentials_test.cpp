@@ -44,7 +44,7 @@ TEST_F(CredentialFiles, LetAClientFollowANewAuthority) {
   const local::KeyPair authority = new_authority();
   const auto pair =
       must(local::issue_certificate(authority, {local::Identity::Role::loopback_server, "server"}));
-  const auto tls = must(net::TlsContext::server(pair.certificate, pair.key));
+  auto tls = must(net::TlsContext::server(pair.certificate, pair.key));
   net::HttpServer server(echo_request, {.tls = [&] { return tls; }});
   net::Listener listener = must(net::Listener::open({"127.0.0.1", 0}));
   const Scratch scratch;

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include <boost/json.hpp>
+
 #include "base/files.h"
 #include "base/yaml.h"
 #include "kube/client.h"

@@ -37,7 +37,7 @@ class Informers : public Scripted {
     return net::query_parameter(target(request), "resourceVersion").value_or("no watch");
   }
 
-  Informer<Thing> things{client, {}, Random(1)};
+  Informer<Thing> things{client, {}};
   std::vector<std::string> changes;
   Subscription subscription = things.on_change([this](const auto& before, const auto& after) {
     changes.push_back((!before ? "+"

@@ -1,5 +1,7 @@
 #include "base/yaml.h"
 
+#include <boost/json.hpp>
+
 #include "tests/support/check.h"
 
 namespace drover {
