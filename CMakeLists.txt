@@ -6,17 +6,12 @@ include(cmake/Targets.cmake)
 
 # Bottom row first: a folder links only to those above it in this list.
 foreach(folder IN ITEMS base net kube api engine routing discovery agents gateway local cli)
-  if(EXISTS "${PROJECT_SOURCE_DIR}/src/${folder}/CMakeLists.txt")
-    add_subdirectory(src/${folder})
-  endif()
+  add_subdirectory(src/${folder})
 endforeach()
 
 include(cmake/Install.cmake)
 
 enable_testing()
 add_subdirectory(tests EXCLUDE_FROM_ALL)
-foreach(folder IN ITEMS sim bench)
-  if(EXISTS "${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt")
-    add_subdirectory(${folder})
-  endif()
-endforeach()
+add_subdirectory(sim)
+add_subdirectory(bench EXCLUDE_FROM_ALL)

@@ -26,16 +26,29 @@ std::uint32_t PrefixIndex::age_of(const Set& set, std::size_t way) const {
   return set.tags[way] == 0 ? std::numeric_limits<std::uint32_t>::max() : clock_ - set.used_at[way];
 }
 
+// `ways` if it is not there. Every way is compared, since a branch for each could not be predicted.
+std::size_t PrefixIndex::way_of(const Set& set, std::uint64_t hash) {
+  unsigned found = 1U << ways;
+#pragma GCC unroll 8
+  for (std::size_t way = 0; way < ways; ++way)
+    found |= static_cast<unsigned>(set.tags[way] == tag_of(hash)) << way;
+  return std::countr_zero(found);
+}
+
 bool PrefixIndex::holds(std::uint64_t hash) const {
   const Set& set = sets_[set_index(hash)];
-  const std::size_t way = std::ranges::find(set.tags, tag_of(hash)) - set.tags.begin();
+  const std::size_t way = way_of(set, hash);
   return way < ways && age_of(set, way) <= capacity_;
 }
 
 std::uint32_t PrefixIndex::match(const Prompt& prompt, std::uint64_t model) const {
   const auto blocks = prompt.blocks();
   const auto cached = [&](const Prompt::Block& block) { return holds(block.hash ^ model); };
-  if (sets_.empty() || blocks.empty() || !cached(blocks.front())) return 0;
+  if (sets_.empty() || blocks.empty()) return 0;
+  // All at once, rather than one miss after another. An `insert` is likely to want them next.
+  for (const Prompt::Block& block : blocks)
+    __builtin_prefetch(&sets_[set_index(block.hash ^ model)]);
+  if (!cached(blocks.front())) return 0;
   // A block is never older than those after it, so the cached ones are all at the front.
   return std::prev(std::ranges::partition_point(blocks.subspan(1), cached))->end;
 }
@@ -48,7 +61,7 @@ bool PrefixIndex::exceeds(const Prompt& prompt, std::uint64_t model, double toke
 
 void PrefixIndex::touch(std::uint64_t hash, std::uint32_t tokens) {
   Set& set = sets_[set_index(hash)];
-  std::size_t way = std::ranges::find(set.tags, tag_of(hash)) - set.tags.begin();
+  std::size_t way = way_of(set, hash);
   const std::uint32_t age = way < ways ? std::min(age_of(set, way), capacity_) : capacity_;
   if (way == ways) {
     way = std::ranges::max(std::views::iota(0UZ, ways), {},
@@ -63,8 +76,6 @@ void PrefixIndex::touch(std::uint64_t hash, std::uint32_t tokens) {
 void PrefixIndex::insert(const Prompt& prompt, std::uint64_t model) {
   if (sets_.empty()) sets_.resize(sets_for(capacity_));
   const auto blocks = prompt.blocks();
-  for (const Prompt::Block& block : blocks)
-    __builtin_prefetch(&sets_[set_index(block.hash ^ model)]);
   // Tail first, so that the start of a prompt, which more requests share, is evicted last.
   for (std::size_t i = blocks.size(); i-- > 0;) {
     touch(blocks[i].hash ^ model, blocks[i].end - (i == 0 ? 0 : blocks[i - 1].end));

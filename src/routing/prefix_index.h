@@ -38,6 +38,7 @@ class PrefixIndex {
   };
 
   std::size_t set_index(std::uint64_t hash) const { return hash & (sets_.size() - 1); }
+  static std::size_t way_of(const Set& set, std::uint64_t hash);
   std::uint32_t age_of(const Set& set, std::size_t way) const;
   bool holds(std::uint64_t hash) const;
   void touch(std::uint64_t hash, std::uint32_t tokens);
