@@ -17,9 +17,6 @@ namespace {
 constexpr int most_deliveries = 3;
 constexpr int most_attempts = 8;
 
-// A model without endpoints or starting pods is given this long for a replacement to show up.
-constexpr Duration replacement_patience = 1s;
-
 // Larger bodies are parsed on another thread, because they would hold up this worker's streams.
 constexpr std::size_t largest_inline_parse = 2U << 20U;
 
@@ -30,7 +27,8 @@ struct Pending {
   std::shared_ptr<net::BodyBudget> budget;
   net::Body body{budget.get()};
   routing::Request request;
-  std::vector<const routing::Endpoint*> tried;
+  std::vector<std::shared_ptr<routing::Endpoint>> tried;
+  bool last_vanished = false;  // The last of them refused or dropped the connection.
   // They answered 500, which is their fault only if another endpoint then does better.
   std::vector<std::shared_ptr<routing::Endpoint>> suspects;
 };
@@ -74,6 +72,15 @@ Task<OrRefusal<>> read_request(Call& call, const std::shared_ptr<Pending>& pendi
   co_return {};
 }
 
+// How long to wait for an endpoint, given that none is left to try.
+std::optional<Duration> patience_for(const routing::Route& route, const Pending& pending,
+                                     const Options& options) {
+  const Duration briefly = std::min(options.replacement_timeout, options.hold_timeout);
+  if (route.endpoints.empty()) return route.endpoints_coming ? options.hold_timeout : briefly;
+  // A pod's process can be gone a moment before we hear of it from the API server.
+  return pending.last_vanished && !route.ns.empty() ? std::optional(briefly) : std::nullopt;
+}
+
 // Picks from the newest table, and holds the request while its model is between endpoints.
 Task<OrRefusal<routing::Assignment>> assign(Call& call, const Pending& pending) {
   const Shared& shared = call.worker.shared();
@@ -88,10 +95,8 @@ Task<OrRefusal<routing::Assignment>> assign(Call& call, const Pending& pending) 
     if (auto picked = shared.balancer->pick(*call.route, pending.request.prompt, pending.tried)) {
       co_return std::move(*picked);
     }
-    const Duration patience = call.route->endpoints_coming
-                                  ? shared.options.hold_timeout
-                                  : std::min(replacement_patience, shared.options.hold_timeout);
-    if (!call.route->endpoints.empty() || !co_await call.hold(patience)) {
+    const auto patience = patience_for(*call.route, pending, shared.options);
+    if (!patience || !co_await call.hold(*patience)) {
       co_return refuse(503, "no_endpoints",
                        fmt::format("the model `{}` has no ready endpoint{}", pending.request.model,
                                    call.route->endpoints_coming ? "; a pod is starting" : ""));
@@ -135,8 +140,9 @@ Task<Result<Answer>> attempt(Call& call, const Pending& pending) {
 // Keeps the endpoint's record, and says whether another might do better.
 bool should_retry(const Call& call, Pending& pending, const Result<Answer>& answer) {
   routing::Endpoint& endpoint = *call.endpoint;
+  const Cause cause = answer ? Cause::other : answer.error().cause;
+  pending.last_vanished = cause == Cause::unreachable || cause == Cause::closed;
   if (!answer) {
-    const Cause cause = answer.error().cause;
     if (cause == Cause::unreachable) endpoint.eject();
     if (cause != Cause::busy) endpoint.note_failure();  // `busy` is our own shortage.
     return true;
@@ -195,7 +201,7 @@ Task<OrRefusal<Dispatched>> dispatch(Call& call) {
 
     if (should_retry(call, *pending, answer) && deliveries < most_deliveries &&
         call.attempts < most_attempts) {
-      pending->tried.push_back(call.endpoint.get());
+      pending->tried.push_back(call.endpoint);
       if (auto next = co_await assign(call, *pending)) {
         log::warn("retrying on another endpoint", {{"id", call.id.text()},
                                                    {"endpoint", call.endpoint->address()},

@@ -20,6 +20,7 @@ struct Options {
   std::size_t max_body = 64U << 20U;
   std::size_t max_buffered = 1U << 30U;  // All request bodies in memory at once.
   Duration hold_timeout = 20s;           // For a model whose pod is starting.
+  Duration replacement_timeout = 1s;     // For news of such a pod.
   Duration connect_timeout = 2s;
   Duration engine_timeout = 10min;  // For the first byte of an answer, and between bytes.
   net::ServerTimeouts client;

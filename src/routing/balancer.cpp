@@ -58,10 +58,10 @@ double Balancer::congestion(const Endpoint& endpoint) {
          (cost_of_full_cache * crowding);
 }
 
-void Balancer::gather(const Route& route, std::span<const Endpoint* const> tried) {
+void Balancer::gather(const Route& route, Endpoints tried) {
   candidates_.clear();
   for (const auto& endpoint : route.endpoints) {
-    if (std::ranges::contains(tried, endpoint.get())) continue;
+    if (std::ranges::contains(tried, endpoint)) continue;
     candidates_.push_back({&endpoint, endpoint->ejected(), requests_at(*endpoint),
                            congestion(*endpoint), endpoint->last_pick_});
   }
@@ -75,7 +75,7 @@ void Balancer::gather(const Route& route, std::span<const Endpoint* const> tried
 }
 
 std::optional<Assignment> Balancer::pick(const Route& route, const Prompt& prompt,
-                                         std::span<const Endpoint* const> tried) {
+                                         Endpoints tried) {
   const std::scoped_lock lock(mutex_);
   gather(route, tried);
   if (candidates_.empty()) return std::nullopt;

@@ -39,9 +39,10 @@ class Assignment {
 // microsecond, so each request of a burst sees those before it.
 class Balancer {
  public:
+  using Endpoints = std::span<const std::shared_ptr<Endpoint>>;
+
   // Nothing if every endpoint of the route is among `tried`.
-  std::optional<Assignment> pick(const Route& route, const Prompt& prompt,
-                                 std::span<const Endpoint* const> tried = {});
+  std::optional<Assignment> pick(const Route& route, const Prompt& prompt, Endpoints tried = {});
 
   // `ours` is how many of the reported requests came from this router. An empty Load says that
   // nothing is known, and leaves our own counts to decide.
@@ -62,7 +63,7 @@ class Balancer {
     std::uint64_t last_pick;  // Among equals, the one picked longest ago wins.
   };
 
-  void gather(const Route& route, std::span<const Endpoint* const> tried);
+  void gather(const Route& route, Endpoints tried);
   static std::uint32_t requests_at(const Endpoint& endpoint);
   static double congestion(const Endpoint& endpoint);
 

@@ -1,1 +1,1 @@
-drover_test(gateway USES gateway SOURCES keys_test.cpp)
+drover_test(gateway USES gateway SOURCES holding_test.cpp keys_test.cpp)

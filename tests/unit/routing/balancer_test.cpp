@@ -144,11 +144,11 @@ TEST_F(Picking, EjectedEndpointsComeLastAndTriedOnesNever) {
   EXPECT_FALSE(home.ejected());
   home.note_failure();
 
-  std::vector<const Endpoint*> tried;
+  std::vector<std::shared_ptr<Endpoint>> tried;
   while (const auto picked = balancer.pick(route, prompt, tried))
-    tried.push_back(picked->endpoint().get());
+    tried.push_back(picked->endpoint());
   ASSERT_EQ(tried.size(), 4U);
-  EXPECT_EQ(tried.back(), &home);
+  EXPECT_EQ(tried.back().get(), &home);
 }
 
 TEST_F(Picking, ThreadsSeeEachOthersPicks) {
