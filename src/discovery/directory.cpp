@@ -93,9 +93,9 @@ Instant Directory::forget_departed(Tracked& pool) {
       std::ranges::all_of(pool.monitors, [](const auto& m) { return m->models() != nullptr; });
   Instant next = never;
   std::erase_if(pool.departed, [&](const auto& entry) {
-    const auto& [id, departed] = entry;
-    if (std::ranges::any_of(pool.monitors, [&](const auto& m) { return serves(*m, id); }))
-      return true;
+    const Departed& departed = entry.second;
+    const auto serves_it = [&](const auto& monitor) { return serves(*monitor, departed.model.id); };
+    if (std::ranges::any_of(pool.monitors, serves_it)) return true;
     const Instant expiry = departed.when + replacement_grace;
     if (settled && expiry > now()) next = std::min(next, expiry);
     return settled && expiry <= now();

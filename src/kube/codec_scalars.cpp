@@ -58,10 +58,17 @@ Result<IntOrString> read_int_or_string(const json::value& from) {
   return wrong_type("an integer or a string", from);
 }
 
+// The API server stores larger amounts than we hold, and one must not make its object unreadable.
+Result<Quantity> parse_saturating(std::string_view text) {
+  auto amount = Quantity::parse(text);
+  if (amount || amount.error().cause != Cause::too_large) return amount;
+  return Quantity(std::numeric_limits<std::int64_t>::max()) * (text.starts_with('-') ? -1 : 1);
+}
+
 Result<Quantity> read_quantity(const json::value& from) {
-  if (from.is_double()) return Quantity::parse(fmt::format("{}", from.get_double()));
-  if (from.is_number()) return Quantity::parse(json::serialize(from));
-  return read_parsed(from, Quantity::parse, "a quantity such as 500m or 1.5Gi");
+  if (from.is_double()) return parse_saturating(fmt::format("{}", from.get_double()));
+  if (from.is_number()) return parse_saturating(json::serialize(from));
+  return read_parsed(from, parse_saturating, "a quantity such as 500m or 1.5Gi");
 }
 
 Result<Duration> read_duration(const json::value& from) {

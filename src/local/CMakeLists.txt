@@ -20,6 +20,7 @@ drover_library(local USES api base kube net SOURCES
   node.cpp
   node_tender.cpp
   part.cpp
+  plain_paths.cpp
   pod.cpp
   pod_status.cpp
   pod_worker.cpp

@@ -76,17 +76,33 @@ metadata:
 provisioner: drover.dev/local
 )";
 
+// One that exists already will do if a user's webhook or policy refuses to have it written again.
+Task<Result<>> apply_object(kube::Client& client, const boost::json::value& object) {
+  const auto* resource =
+      std::ranges::find(bootstrap_kinds, kube::string_at(object, "/kind"), &kube::Resource::kind);
+  ensure(resource != std::end(bootstrap_kinds), "every built-in object's kind is listed");
+  const kube::Key key{std::string(kube::string_at(object, "/metadata/namespace")),
+                      std::string(kube::string_at(object, "/metadata/name"))};
+  auto stored = co_await client.apply(*resource, object);
+  if (!stored) {
+    auto existing = co_await client.get(*resource, key);
+    if (!existing) co_return wrap(stored.error(), resource->kind);
+    stored = std::move(existing);
+  }
+  if (kube::string_at(*stored, "/metadata/deletionTimestamp").empty()) co_return Result<>();
+  co_return fail("{} {} is being deleted", resource->kind, key.name);
+}
+
+// Goes on after a failure, since the node agent may be needed to end it.
 Task<Result<>> apply_objects(kube::Client& client) {
   const auto objects = yaml::parse_all(bootstrap_objects);
   ensure(objects.has_value(), "the built-in objects are YAML");
+  Result<> outcome;
   for (const boost::json::value& object : *objects) {
-    const auto* resource =
-        std::ranges::find(bootstrap_kinds, kube::string_at(object, "/kind"), &kube::Resource::kind);
-    ensure(resource != std::end(bootstrap_kinds), "every built-in object's kind is listed");
-    const auto applied = co_await client.apply(*resource, object);
-    if (!applied) co_return wrap(applied.error(), resource->kind);
+    const Result<> applied = co_await apply_object(client, object);
+    if (outcome) outcome = applied;
   }
-  co_return Result<>();
+  co_return outcome;
 }
 
 Task<Result<>> apply_simulated_nodes(kube::Client& client, const std::vector<std::string>& nodes) {
@@ -95,7 +111,7 @@ Task<Result<>> apply_simulated_nodes(kube::Client& client, const std::vector<std
     const auto node = parse_simulated_node(text, machine);
     if (!node) co_return wrap(node.error(), "--node");
     const auto applied = co_await client.apply(*node);
-    if (!applied) co_return wrap(applied.error(), "--node");
+    if (!applied) co_return fail(Cause::malformed, "--node: {}", applied.error().message);
   }
   co_return Result<>();
 }

@@ -5,6 +5,7 @@
 #include <fmt/ranges.h>
 
 #include "base/async.h"
+#include "base/log.h"
 #include "base/process.h"
 #include "base/signals.h"
 #include "base/text.h"
@@ -27,10 +28,14 @@ std::optional<ClusterStatus> status_if_ready(const Folder& folder) {
 }
 
 // Sees out another supervisor that is starting or stopping. True if its cluster is ready.
-Task<Result<bool>> report_running(const Folder& folder, const OnReady& on_ready) {
+Task<Result<bool>> report_running(const Folder& folder, const ClusterOptions& options,
+                                  const OnReady& on_ready) {
   const Instant deadline = now() + supervisor_start_limit;
   while (const auto holder = folder.supervisor()) {
     if (const auto status = status_if_ready(folder)) {
+      if (options.listen || !options.components.empty() || !options.nodes.empty()) {
+        log::warn("the cluster is running already, so flags change nothing until `drover down`");
+      }
       on_ready(folder, *status);
       co_return true;
     }
@@ -71,7 +76,7 @@ Task<> gives_up(Fd errors, std::string& why) {
 Task<Result<>> up_in_background(ClusterOptions options, OnReady on_ready) {
   const auto folder = Folder::at(options.dir);
   if (!folder) co_return Failure(folder.error());
-  const auto running = co_await report_running(*folder, on_ready);
+  const auto running = co_await report_running(*folder, options, on_ready);
   if (!running || *running) co_return running.transform([](bool) {});
 
   StopSignals signals;
@@ -101,7 +106,7 @@ Task<Result<>> up_in_foreground(ClusterOptions options, OnReady on_ready) {
   while (true) {  // Again only if another `up` wins the folder between our look and our claim.
     const auto folder = Folder::at(options.dir);
     if (!folder) co_return Failure(folder.error());
-    const auto running = co_await report_running(*folder, on_ready);
+    const auto running = co_await report_running(*folder, options, on_ready);
     if (!running || *running) co_return running.transform([](bool) {});
     if (auto found = check_programs(); !found) co_return found;
     for (const std::string& node : options.nodes) {

@@ -100,7 +100,8 @@ Task<Result<Launch>> ContainerRunner::try_prepare() {
   const std::string ns = sandbox_->pod->metadata.ns;
   auto sources = co_await host.sources.read(ns, sources_of(spec_), 0s);
   if (!sources) co_return Failure(sources.error());
-  const Placement place = placement();
+  Placement place = placement();
+  place.shown = std::bind_front(&PlainPaths::name_for, &sandbox_->host->plain_paths);
   auto launch = plan_launch(sandbox_->surroundings(std::move(*sources)), spec_, place);
   if (!launch) co_return launch;
 

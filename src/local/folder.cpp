@@ -138,6 +138,12 @@ std::optional<pid_t> Folder::supervisor() const {
   return whole.l_pid;
 }
 
+std::optional<ino_t> Folder::claim_identity() const {
+  struct stat about{};
+  if (::stat((root_ / lock_name).c_str(), &about) != 0) return std::nullopt;
+  return about.st_ino;
+}
+
 Result<> Folder::save(const Preferences& preferences) const {
   const boost::json::object manifest{{"format", format},
                                      {"apiPort", preferences.api_port},

@@ -64,6 +64,9 @@ class Folder {
   // The process that holds the claim. It must not ask this itself, which would release it.
   std::optional<pid_t> supervisor() const;
 
+  // The lock file's inode, which no other file can have while the claim is open.
+  std::optional<ino_t> claim_identity() const;
+
   const Preferences& preferences() const { return preferences_; }
   Result<> save(const Preferences& preferences) const;
 

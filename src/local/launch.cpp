@@ -78,12 +78,13 @@ Result<> add_mounts(const Container& container, const Placement& placement, Laun
         mount.sub_path_expr.empty() ? mount.sub_path : expand(mount.sub_path_expr, launch.declared);
     if (!stays_inside(inside)) return fail("the subPath of {} leaves its volume", mount.mount_path);
     const auto source = inside.empty() ? volume->second : volume->second / inside;
+    const auto root = placement.shown(volume->second);
     if (!inside.empty()) launch.sub_paths.push_back({volume->second, source});
-    launch.mounts.push_back({mount_point(mount.mount_path), source});
+    launch.mounts.push_back({mount_point(mount.mount_path), inside.empty() ? root : root / inside});
     if (launch.mounts.back().path == account_mount) launch.token_file = source / "token";
   }
-  launch.mounts.push_back(
-      {mount_point(container.termination_message_path), placement.termination_log()});
+  launch.mounts.push_back({mount_point(container.termination_message_path),
+                           placement.shown(placement.termination_log())});
   return {};
 }
 
@@ -91,10 +92,10 @@ Environment full_environment(const Pod& pod, const Placement& placement, const L
                              const std::set<std::string>& may_hold_paths) {
   Environment all = placement.inherited;
   const std::string search_path = all["PATH"];
-  all["HOME"] = placement.home();
-  all["TMPDIR"] = placement.temporary();
+  all["HOME"] = placement.shown(placement.home());
+  all["TMPDIR"] = placement.shown(placement.temporary());
   all["HOSTNAME"] = pod.spec.hostname.empty() ? pod.metadata.name : pod.spec.hostname;
-  if (!launch.token_file.empty()) all["KUBECONFIG"] = placement.kubeconfig();
+  if (!launch.token_file.empty()) all["KUBECONFIG"] = placement.shown(placement.kubeconfig());
   for (const auto& [name, value] : launch.declared) {
     all[name] = may_hold_paths.contains(name) ? replace_mounts(value, launch.mounts) : value;
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <set>
 #include <string>
@@ -20,6 +21,8 @@ struct Placement {
   std::filesystem::path folder;  // The container's own.
   VolumePaths volumes;
   Environment inherited;
+  // How the container is to name a path of ours.
+  std::function<std::filesystem::path(const std::filesystem::path&)> shown = std::identity();
 
   std::filesystem::path home() const { return folder / "home"; }
   std::filesystem::path temporary() const { return folder / "tmp"; }

@@ -152,8 +152,8 @@ Command controller_manager_command(const Layout& layout) {
        file_flag(layout, "root-ca-file", "api-ca.crt"),
        file_flag(layout, "service-account-private-key-file", "tokens.key"), "--secure-port=0",
        "--leader-elect=false", "--kube-api-qps=500", "--kube-api-burst=1000",
-       // It creates this folder, by default under /usr.
-       "--flex-volume-plugin-dir=" + (layout.folder.root() / "volume-plugins").native()});
+       // Nothing here is attached, and it would keep creating a folder for plug-ins.
+       "--controllers=*,-persistentvolume-attach-detach-controller"});
 }
 
 Command node_agent_command(const Layout& layout) {

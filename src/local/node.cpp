@@ -23,6 +23,10 @@ Result<ResourceList> parse_amounts(std::string_view text) {
     const auto pair = cut(entry, "=");
     const auto amount = Quantity::parse(pair ? pair->second : "");
     if (!amount || *amount < Quantity()) return fail("{:?} is not RESOURCE=AMOUNT", entry);
+    const bool counted =
+        pair->first == "gpus" || pair->first == "pods" || pair->first.contains('/');
+    if (counted && *amount != Quantity(amount->units()))
+      return fail("{:?} is not a whole number", entry);
     amounts.insert_or_assign(std::string(pair->first), *amount);
   }
   return amounts;

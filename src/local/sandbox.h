@@ -9,6 +9,7 @@
 #include "local/api_access.h"
 #include "local/folder.h"
 #include "local/launch.h"
+#include "local/plain_paths.h"
 #include "local/sources.h"
 
 namespace drover::local {
@@ -20,6 +21,7 @@ struct Host {
   Environment inherited;  // What every container's environment starts from.
   kube::EventRecorder events{api.client(), "drover.dev/node-agent", "node-agent"};
   SourceReader sources{api.client()};
+  PlainPaths plain_paths;
   Event logged;  // Some container printed something, or ended.
 };
 

@@ -52,8 +52,7 @@ class Supervisor {
     publish();
     note("the cluster is ready");
     on_ready(status_);
-    std::error_code ignored;
-    while (std::filesystem::exists(layout_.folder.etcd(), ignored)) co_await sleep_for(2s);
+    while (owns_folder()) co_await sleep_for(250ms);
   }
 
   Task<Result<>> stop() {
@@ -65,8 +64,10 @@ class Supervisor {
       const auto part = parts_.find(name);
       if (part != parts_.end()) co_await part->second->stop(grace);
     }
-    co_await kill_strays(layout_.folder.pods());
-    layout_.folder.withdraw_status();
+    if (owns_folder()) {
+      co_await kill_strays(layout_.folder.pods());
+      layout_.folder.withdraw_status();
+    }
     note("stopped");
     if (failure) co_return Failure(*failure);
     if (!was_ready) co_return fail("stopped before the cluster was ready");
@@ -99,8 +100,16 @@ class Supervisor {
     co_await answers("kube-apiserver", *api, "/readyz");
     launch("kube-controller-manager", controller_manager_command(layout_));
     launch("kube-scheduler", scheduler_command(layout_));
-    if (auto applied = co_await bootstrap(layout_); !applied) co_return applied;
+    Result<> applied = co_await bootstrap(layout_);
     launch("node-agent", node_agent_command(layout_));
+    // Giving up would take away the API server, through which alone a user can remove the cause.
+    while (!applied && applied.error().cause != Cause::malformed) {
+      awaited_problem_ = applied.error().message;
+      note(awaited_problem_);
+      co_await sleep_for(1s);
+      applied = co_await bootstrap(layout_);
+    }
+    if (!applied) co_return applied;
     if (layout_.options.runs_drover()) launch("drover", drover_command(layout_));
     co_await answers("kube-controller-manager", *api,
                      "/api/v1/namespaces/default/serviceaccounts/default");
@@ -149,7 +158,11 @@ class Supervisor {
     publish();
   }
 
+  // Not once it has been deleted, even if another cluster now has a folder of the same name.
+  bool owns_folder() const { return layout_.folder.claim_identity() == claim_; }
+
   void publish() {
+    if (!owns_folder()) return;
     const auto published = layout_.folder.publish(status_);
     if (!published) note(published.error().message);
   }
@@ -160,6 +173,7 @@ class Supervisor {
   }
 
   Layout layout_;
+  std::optional<ino_t> claim_ = layout_.folder.claim_identity();
   LogFile journal_;
   ClusterStatus status_;
   std::string_view awaited_part_ = "etcd";

@@ -3,6 +3,7 @@
 import http.client
 import json
 import os
+import shutil
 import signal
 import socket
 import ssl
@@ -100,6 +101,7 @@ def test_other_folders_are_refused_and_left_alone(tmp_path, command, name, conte
         (["--listen", "nonsense"], "--listen"),
         (["--components", "none,gateway"], "none cannot be combined"),
         (["--node", "a,gpus=many"], '--node: "gpus=many"'),
+        (["--node", "a,gpus=0.5"], "not a whole number"),
         (["-o", "xml"], "must be text or json"),
     ],
 )
@@ -148,6 +150,29 @@ def test_up_on_a_running_cluster_only_reports_it(cluster):
     }
     assert cluster.pids() == before
     assert "inferencepools" in cluster.kubectl("api-resources")
+
+
+def test_a_space_in_the_folder_does_not_split_a_pods_paths(cluster, tmp_path):
+    (tmp_path / "my $files").mkdir()
+    (tmp_path / "my $files" / "note").write_text("from the host")
+    volumes = [
+        {"name": "scratch", "emptyDir": {}},
+        {"name": "host", "hostPath": {"path": str(tmp_path / "my $files")}},
+    ]
+    mounts = [{"name": each["name"], "mountPath": f"/{each['name']}"} for each in volumes]
+    script = (
+        "set -e; set -- /scratch /host $HOME $TMPDIR; test $# = 4; cd $3; cp /host/note /scratch"
+    )
+    container = shell(f"{script}; cat /scratch/note", volumeMounts=mounts)
+    cluster.apply(pod("spaces", container, volumes=volumes, restartPolicy="Never"))
+    await_phase(cluster, "spaces", "Succeeded")
+    assert cluster.kubectl("logs", "spaces").strip() == "from the host"
+
+
+def test_an_enormous_limit_does_not_strand_a_pod(cluster):
+    resources = {"requests": {"memory": "1Mi"}, "limits": {"memory": "100E"}}
+    cluster.apply(pod("enormous", shell("true", resources=resources), restartPolicy="Never"))
+    await_phase(cluster, "enormous", "Succeeded")
 
 
 def test_files_are_private_and_ports_want_the_right_certificate(cluster):
@@ -258,6 +283,33 @@ def test_objects_ports_and_credentials_survive_down(cluster, tmp_path):
     await_phase(cluster, "once", "Failed")
 
 
+def test_what_a_user_did_with_kubectl_does_not_stop_the_next_up(cluster):
+    hook = {
+        "name": "absent.drover.dev",
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+        "clientConfig": {"url": "https://127.0.0.1:1"},
+        "rules": [
+            {
+                "apiGroups": ["*"],
+                "apiVersions": ["*"],
+                "operations": ["*"],
+                "resources": ["clusterroles"],
+            }
+        ],
+    }
+    kind = {
+        "apiVersion": "admissionregistration.k8s.io/v1",
+        "kind": "ValidatingWebhookConfiguration",
+    }
+    cluster.apply({**kind, "metadata": {"name": "absent"}, "webhooks": [hook]})
+    cluster.kubectl("delete", "namespace", "drover-system", "--wait=false")
+    cluster.down()
+    cluster.up()
+    assert cluster.get("namespace", "drover-system")["status"]["phase"] == "Active"
+    cluster.kubectl("delete", "validatingwebhookconfiguration/absent")
+
+
 def test_a_killed_supervisor_leaves_nothing_and_the_foreground_stops_on_ctrl_c(cluster):
     processes = tree_of(cluster.pid_of("supervisor"))
     processes[0].kill()
@@ -310,5 +362,8 @@ def test_the_gateway_keeps_its_port_and_a_deleted_folder_stops_it(tmp_path):
         assert models(cluster) == []
 
         processes = tree_of(cluster.pid_of("supervisor"))
-        cluster.dir.rename(tmp_path / "trash")
+        shutil.rmtree(cluster.dir)
+        cluster.up_args = BARE
+        cluster.up()  # A new cluster, which the old one must not take for its own.
         eventually(lambda: not alive(processes))
+        assert alive(tree_of(cluster.pid_of("supervisor")))

@@ -79,15 +79,18 @@ def test_an_unknown_program_is_named(cluster):
 
 def test_a_crashing_container_backs_off_and_keeps_its_previous_log(cluster, tmp_path):
     script = f"echo x >> {tmp_path}/runs; n=`wc -l < {tmp_path}/runs`; echo run $n"
-    script += "; [ $n -ge 4 ] && exec sleep 600; exit 1"
+    script += f"; [ $n -ge 3 ] && [ -e {tmp_path}/mended ] && echo stays && exec sleep 600; exit 1"
     cluster.apply(pod("crashes", shell(script, terminationMessagePolicy="FallbackToLogsOnError")))
     await_status(cluster, "crashes", lambda s: "CrashLoopBackOff" in str(first(s)["state"]))
+    (tmp_path / "mended").touch()
+    eventually(lambda: cluster.kubectl("logs", "crashes").endswith("stays\n"))
+    runs = len((tmp_path / "runs").read_text().split())
     status = await_status(
-        cluster, "crashes", lambda s: is_ready(s) and first(s)["restartCount"] == 3
+        cluster, "crashes", lambda s: is_ready(s) and first(s)["restartCount"] == runs - 1
     )
-    assert first(status)["lastState"]["terminated"]["message"] == "run 3\n"
-    assert await_log(cluster, "crashes", "run") == "run 4\n"
-    assert cluster.kubectl("logs", "crashes", "--previous") == "run 3\n"
+    assert first(status)["lastState"]["terminated"]["message"] == f"run {runs - 1}\n"
+    assert cluster.kubectl("logs", "crashes") == f"run {runs}\nstays\n"
+    assert cluster.kubectl("logs", "crashes", "--previous") == f"run {runs - 1}\n"
 
 
 def test_readiness_follows_the_probe_and_the_gate(cluster, tmp_path):
@@ -114,7 +117,12 @@ def test_readiness_follows_the_probe_and_the_gate(cluster, tmp_path):
 @pytest.mark.parametrize(
     ("name", "fields", "reason", "says"),
     [
-        ("liveness", {"livenessProbe": probe(**run_sh("echo sick; exit 1"))}, "Unhealthy", "sick"),
+        (
+            "liveness",
+            {"livenessProbe": probe(timeoutSeconds=30, **run_sh("echo sick; exit 1"))},
+            "Unhealthy",
+            "sick",
+        ),
         ("startup", {"startupProbe": probe(**run_sh("sleep 600"))}, "Unhealthy", "timed out"),
         ("hook", {"lifecycle": {"postStart": run_sh("exit 7")}}, "FailedPostStartHook", "with 7"),
     ],

@@ -1,0 +1,40 @@
+#include "local/plain_paths.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace drover::local {
+namespace {
+
+bool is_plain_character(char c) {
+  const char lower = to_lower(c);
+  return is_digit(c) || (lower >= 'a' && lower <= 'z') || std::string_view("/._-+@").contains(c) ||
+         static_cast<unsigned char>(c) >= 0x80;
+}
+
+}  // namespace
+
+std::filesystem::path PlainPaths::name_for(const std::filesystem::path& path) {
+  const std::string& text = path.native();
+  const auto awkward = std::find_if_not(text.rbegin(), text.rend(), is_plain_character);
+  if (awkward == text.rend()) return path;
+  const std::size_t end = std::min(text.find('/', text.rend() - awkward), text.size());
+  const std::string start = text.substr(0, end);
+
+  Fd fresh(::open(start.c_str(), O_PATH | O_CLOEXEC));
+  if (!fresh)
+    return "/proc/self/missing" + text.substr(end);  // As absent as the path, and harmless.
+  // It may have been replaced since the last time, and running pods use the old number.
+  Fd& held = opened_[start];
+  if (held) {
+    ::dup3(fresh.get(), held.get(), O_CLOEXEC);
+  } else {
+    held = std::move(fresh);
+  }
+  return fmt::format("/proc/{}/fd/{}{}", ::getpid(), held.get(), text.substr(end));
+}
+
+}  // namespace drover::local
