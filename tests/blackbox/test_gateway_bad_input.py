@@ -111,7 +111,7 @@ def test_bad_http_ends_the_connection(gateway, data, status, code, words):
 
 
 def test_a_stalled_client_is_told_so(sim):
-    with route(sim.endpoints, "--client-timeout", "200ms", "--idle-timeout", "300ms") as gateway:
+    with route(sim.endpoints, "--client-timeout", "200ms", "--idle-timeout", "2s") as gateway:
         for data in (POST, POST + b"Content-Length: 10\r\n\r\n{"):
             with gateway.raw(data) as sock:
                 assert read_answer(sock).refusal == (408, "request_timeout")

@@ -77,6 +77,7 @@ class Picking : public testing::Test {
 
   std::vector<std::uint32_t> in_flight() const {
     std::vector<std::uint32_t> counts;
+    counts.reserve(route.endpoints.size());
     for (const auto& endpoint : route.endpoints) counts.push_back(endpoint->in_flight());
     return counts;
   }
@@ -87,8 +88,8 @@ class Picking : public testing::Test {
 };
 
 TEST_F(Picking, ConversationsSpreadOutAndThenStay) {
-  std::vector<Endpoint*> homes;
-  for (int user = 0; user < 4; ++user) homes.push_back(&send(prompt_of({{user, 500}})));
+  std::array<Endpoint*, 4> homes{};
+  for (int user = 0; user < 4; ++user) homes[user] = &send(prompt_of({{user, 500}}));
   EXPECT_EQ(std::set(homes.begin(), homes.end()).size(), 4U);
   for (int user = 3; user >= 0; --user)
     EXPECT_EQ(&send(prompt_of({{user, 500}, {99, 200}})), homes[user]);
@@ -154,7 +155,7 @@ TEST_F(Picking, EjectedEndpointsComeLastAndTriedOnesNever) {
 TEST_F(Picking, ThreadsSeeEachOthersPicks) {
   std::array<std::list<Assignment>, 4> held;
   {
-    std::vector<std::jthread> threads;
+    std::list<std::jthread> threads;
     for (auto& mine : held) {
       threads.emplace_back([&] {
         for (int i = 0; i < 1000; ++i) mine.push_back(must(balancer.pick(route, Prompt())));

@@ -8,6 +8,7 @@ namespace {
 // `age` is in seconds.
 PoolView pool(std::string ns, std::string name, int age, const std::vector<std::string>& models) {
   std::vector<engine::Model> listed;
+  listed.reserve(models.size());
   for (const std::string& id : models) listed.push_back({.id = id});
   PoolView view{.ns = std::move(ns), .name = std::move(name), .created = WallTime() - (age * 1s)};
   view.members.push_back({std::make_shared<Endpoint>(view.name, net::Origin()),
