@@ -53,6 +53,9 @@ Result<Entry> parse_mapping(std::string_view text) {
     }
   }
   if (entry.keys.empty()) return fail("it has no `key`");
+  // Otherwise losing one line would open every namespace.
+  if (!entry.grant.namespaces)
+    return fail("it has no `namespaces`; a key for all is written alone");
   return entry;
 }
 

@@ -19,7 +19,7 @@ TEST(Keys, AnEntryIsPlainKeysOrYaml) {
   const Parsed parsed({{"plain", "\xEF\xBB\xBF# note\r\n one \r\n\r\ntwo:2\r\n"},
                        {"yaml", "---\r\n# note\r\nkey: three\r\nnamespaces:\r\n  - a\r\n  - b\r\n"},
                        {"json", R"({"key":"four","namespaces":[]})"},
-                       {"quoted", "key: '5'"}});
+                       {"quoted", "key: '5'\nnamespaces: [a]"}});
   EXPECT_THAT(parsed.problems, testing::IsEmpty());
   ASSERT_EQ(parsed.ring.size(), 5U);
   EXPECT_EQ(*parsed.ring.find("one"), Grant{"plain"});
@@ -42,6 +42,7 @@ TEST(Keys, AMistakeAdmitsNobodyAndRevealsNothing) {
       {"key: secret\nnamespaces: [a", "neither"},
       {"Key=secret\nnamespaces=a", "neither"},
       {"secret\n\"namespace\":a", "neither"},
+      {"key: secret\n%namespaces: [a]", "no `namespaces`"},
       {"key: 123", "put a number in quotes"},
       {"namespaces: [a]", "no `key`"},
       {"secret\nnamespaces: [a]", "neither"},
@@ -74,7 +75,6 @@ RC_GTEST_PROP(Keys, NoSlipInAMappingOpensOtherNamespaces, (char noise)) {
   const auto typed = *rc::gen::element<std::string>("", " ", "\n", ":", std::string(1, noise));
   text.replace(*rc::gen::inRange<std::size_t>(0, text.size()), *rc::gen::inRange<std::size_t>(0, 3),
                typed);
-  RC_PRE(!text.contains('#'));  // That removes a line on purpose.
   const Parsed parsed({{"entry", text}});
   if (const Grant* grant = parsed.ring.find("secret")) RC_ASSERT(!grant->allows("theirs"));
 }
