@@ -37,6 +37,7 @@ spec:
             # On SIGTERM llama.cpp cuts its streams, so let them end first.
             preStop:
               exec: {command: [drover, drain, --engine, ":8000"]}
+          terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             - {name: models, mountPath: /models, readOnly: true}
       volumes:

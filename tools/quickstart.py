@@ -80,20 +80,20 @@ def wait_for_pods(kubectl: list[str], model: Path) -> None:
         for pod in json.loads(run(*kubectl, "get", "pods", "-l", "app=chat", "-o", "json"))[
             "items"
         ]:
-            if wanted <= pod["metadata"].get("annotations", {}).items() and is_crashing(pod):
-                subprocess.run(
-                    [*kubectl, "logs", "--tail=15", pod["metadata"]["name"]], stdout=sys.stderr
-                )
-                raise SystemExit(f"llama.cpp cannot serve {model}; its last lines are above")
+            is_current = wanted <= pod["metadata"].get("annotations", {}).items()
+            if is_current and (words := last_words_if_crashing(pod)):
+                raise SystemExit(f"llama.cpp cannot serve {model}. Its last lines were:\n{words}")
         time.sleep(0.2)
     raise SystemExit(
         f"The pods are not ready after {ROLLOUT_SECONDS} s: see {shlex.join(kubectl)} describe pods"
     )
 
 
-def is_crashing(pod: Any) -> bool:
-    states = (container["state"] for container in pod["status"].get("containerStatuses", []))
-    return any(state.get("waiting", {}).get("reason") == "CrashLoopBackOff" for state in states)
+def last_words_if_crashing(pod: Any) -> str | None:
+    for container in pod["status"].get("containerStatuses", []):
+        if container["state"].get("waiting", {}).get("reason") == "CrashLoopBackOff":
+            return str(container["lastState"].get("terminated", {}).get("message", "(none)"))
+    return None
 
 
 def ask(url: str, name: str) -> None:

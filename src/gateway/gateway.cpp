@@ -89,6 +89,9 @@ Gateway::Gateway(net::Listener listener, Options options, routing::Balancer& bal
   if (shared_.options.certificate) tasks_.spawn(shared_.options.certificate->reload_every(1s));
   metrics.add_reader([this](Metrics::Families& families) {
     read_endpoints(*table_, *shared_.balancer, families);
+    add_sample(families.emplace_back("drover_buffered_body_bytes", "Request bodies in memory.",
+                                     prometheus::MetricType::Gauge),
+               {}, static_cast<double>(shared_.budget->used()));
   });
 }
 

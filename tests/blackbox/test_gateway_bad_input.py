@@ -145,13 +145,12 @@ def test_all_bodies_together_are_bounded_by_what_has_arrived(sim):
         with gateway.raw(head), gateway.raw(head):
             assert gateway.request(body).status == 200, "announcing a length takes nothing"
 
-        def refused_while_another_holds_the_room():
-            with gateway.raw(head + b" " * (MIB - 1)):
-                refused = any(gateway.request(body).status == 503 for _ in range(5))
-                return refused and gateway.request(chat()).status == 200  # A small one still fits.
-
-        eventually(refused_while_another_holds_the_room)
-        eventually(lambda: gateway.request(body).status == 200)
+        with gateway.raw(head + b" " * (MIB - 1)):
+            eventually(lambda: gateway.metric("drover_buffered_body_bytes") == MIB - 1)
+            assert gateway.request(body).refusal == (503, "overloaded")
+            assert gateway.request(chat()).status == 200, "a small one still fits"
+        eventually(lambda: gateway.metric("drover_buffered_body_bytes") == 0)
+        assert gateway.request(body).status == 200
 
 
 def peak_memory(process):
