@@ -19,9 +19,9 @@ bool is_plain_character(char c) {
 
 std::filesystem::path PlainPaths::name_for(const std::filesystem::path& path) {
   const std::string& text = path.native();
-  const auto awkward = std::find_if_not(text.rbegin(), text.rend(), is_plain_character);
-  if (awkward == text.rend()) return path;
-  const std::size_t end = std::min(text.find('/', text.rend() - awkward), text.size());
+  const auto awkward = std::ranges::find_last_if_not(text, is_plain_character);
+  if (awkward.empty()) return path;
+  const std::size_t end = std::min(text.find('/', text.size() - awkward.size()), text.size());
   const std::string start = text.substr(0, end);
 
   Fd fresh(::open(start.c_str(), O_PATH | O_CLOEXEC));
