@@ -148,6 +148,10 @@ def test_up_on_a_running_cluster_only_reports_it(cluster):
         "kubeconfig": cluster.kubeconfig,
         "dir": str(cluster.dir),
     }
+    with_flags = [DROVER, "up", "--dir", cluster.dir, "--node", "late"]
+    assert (
+        "flags change nothing" in subprocess.run(with_flags, capture_output=True, text=True).stderr
+    )
     assert cluster.pids() == before
     assert "inferencepools" in cluster.kubectl("api-resources")
 

@@ -1,11 +1,14 @@
 """`drover drain`, the preStop hook."""
 
+import socket
 import subprocess
 
 from harness.gateway import Client, chat
 from harness.programs import DROVER
 from harness.sim import Sim
 from harness.waiting import eventually
+
+from tools.models.tiny import write_tiny_model
 
 
 def drain(address, *flags, env=None):
@@ -35,3 +38,28 @@ def test_it_fails_when_it_cannot_tell():
     with Sim("--fault", "status=401,on=metrics") as sim:
         done = drain(sim.endpoints[0])
         assert (done.returncode, "401 Unauthorized" in done.stderr) == (1, True)
+
+
+def test_it_shows_a_key_to_llama_cpp(tmp_path):
+    write_tiny_model(tmp_path / "tiny.gguf")
+    (tmp_path / "key").write_text("secret\n")
+    # The port is ours on 127.0.0.1, and so free on another loopback address.
+    with socket.create_server(("127.0.0.1", 0)) as reserved:
+        port = str(reserved.getsockname()[1])
+        argv = [
+            "llama-server",
+            "--model",
+            tmp_path / "tiny.gguf",
+            "--metrics",
+            "--api-key",
+            "secret",
+        ]
+        with subprocess.Popen([*argv, "--host", "127.0.0.4", "--port", port]) as engine:
+            try:
+                address = f"127.0.0.4:{port}"
+                eventually(lambda: "401" in drain(address).stderr)
+                eventually(
+                    lambda: drain(address, "--engine-key-file", tmp_path / "key").returncode == 0
+                )
+            finally:
+                engine.kill()

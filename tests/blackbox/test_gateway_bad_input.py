@@ -119,13 +119,20 @@ def test_a_stalled_client_is_told_so(sim):
             assert silent.recv(1) == b""
 
 
-def test_a_fast_start_does_not_buy_time_to_trickle(sim):
-    with route(sim.endpoints, "--client-timeout", "1s") as gateway:
-        sock = gateway.raw(POST + b"Content-Length: %d\r\n\r\n" % (MIB + 200) + b" " * MIB)
-        with sock:
-            while not select.select([sock], [], [], 0.1)[0]:
-                sock.sendall(b" ")
-            assert read_answer(sock).refusal == (408, "request_timeout")
+@pytest.mark.parametrize(
+    ("timeout", "start", "step"),
+    [("1s", MIB, 1), ("150ms", 0, 1000)],
+    ids=["a fast start buys no time", "a steady pace has a deadline too"],
+)
+def test_a_body_cannot_trickle_for_ever(sim, timeout, start, step):
+    head = POST + b"Content-Length: %d\r\n\r\n" % (start + 1000 * step)
+    with (
+        route(sim.endpoints, "--client-timeout", timeout) as gateway,
+        gateway.raw(head + b" " * start) as sock,
+    ):
+        while not select.select([sock], [], [], 0.02)[0]:
+            sock.sendall(b" " * step)
+        assert read_answer(sock).refusal == (408, "request_timeout")
 
 
 def test_a_body_over_the_limit_is_refused_however_it_is_sent(sim):

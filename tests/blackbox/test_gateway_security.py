@@ -117,6 +117,15 @@ def test_deleting_the_key_file_revokes_its_keys(sim, tmp_path):
         eventually(lambda: gateway.request(chat(), headers=bearer("secret")).status == 401)
 
 
+def test_an_unreadable_key_file_does_not_keep_others_alive(sim, tmp_path):
+    (tmp_path / "team").write_text("secret")
+    with route(sim.endpoints, "--api-keys", tmp_path) as gateway:
+        (tmp_path / "huge").write_bytes(b"x" * (2 << 20))
+        (tmp_path / "team").write_text("renewed")
+        eventually(lambda: gateway.request(chat(), headers=bearer("renewed")).status == 200)
+        assert gateway.request(chat(), headers=bearer("secret")).status == 401
+
+
 def test_the_engines_key_replaces_the_clients(tmp_path):
     (tmp_path / "key").write_bytes(b"for-engines\r\n")
     with (
