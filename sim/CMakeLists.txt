@@ -6,4 +6,4 @@ drover_library(simulator
   USES base net)
 set_target_properties(drover_simulator PROPERTIES UNITY_BUILD_BATCH_SIZE 8)
 
-drover_program(drover-sim SOURCES main.cpp USES simulator cli11)
+drover_program(drover-sim SOURCES main.cpp USES simulator flags)

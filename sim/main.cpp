@@ -4,10 +4,14 @@
 #include <CLI/CLI.hpp>
 
 #include "base/files.h"
+#include "cli/flags.h"
 #include "sim/fleet.h"
 
 namespace drover::sim {
 namespace {
+
+using cli::add_address;
+using cli::add_duration;
 
 template <class T>
 T or_usage_error(const std::string& flag, Result<T> parsed) {
@@ -15,31 +19,14 @@ T or_usage_error(const std::string& flag, Result<T> parsed) {
   return std::move(*parsed);
 }
 
-void add_duration(CLI::App& app, const std::string& flag, Duration& value, const char* help) {
-  const auto read = [flag, &value](const std::string& text) {
-    value = or_usage_error(flag, parse_duration(text));
-  };
-  app.add_option_function<std::string>(flag, read, help)
-      ->type_name("DURATION")
-      ->default_str(format_duration(value));
-}
-
 void add_count(CLI::App& app, const std::string& flag, std::size_t& value, const char* help,
                std::size_t most = 1'000'000'000) {
   app.add_option(flag, value, help)->check(CLI::Range(1UZ, most).description(""));
 }
 
-CLI::Option* add_address(CLI::App& app, const std::string& flag, auto& value, const char* help) {
-  const auto read = [flag, &value](const std::string& text) {
-    value = or_usage_error(flag, net::HostPort::parse(text));
-  };
-  return app.add_option_function<std::string>(flag, read, help)->type_name("HOST:PORT");
-}
-
 void add_server_flags(CLI::App& app, Options& options) {
   app.option_defaults()->group("Server");
-  add_address(app, "--listen", options.listen, "The first endpoint; port 0 takes free ports")
-      ->default_str(options.listen.text());
+  add_address(app, "--listen", options.listen, "The first endpoint; port 0 takes free ports");
   add_count(app, "--endpoints", options.endpoints, "Servers to play, on consecutive ports", 10000);
   app.add_option("--model", options.models, "A name for the model; repeatable");
   app.add_option("--api-key", options.api_key, "The bearer token that /v1 routes need");
@@ -83,8 +70,13 @@ void add_testing_flags(CLI::App& app, Options& options) {
       ->type_name("KEY=VALUE,...");
   app.add_option("--seed", options.seed, "For the faults that have a probability");
   app.add_flag("--record", options.record, "Keep the last request for /sim/stats");
-  add_address(app, "--control-listen", options.control_listen,
-              "One more port for /sim routes, which take ?endpoint=N there");
+  const auto read_control = [&](const std::string& text) {
+    options.control_listen = or_usage_error("--control-listen", net::HostPort::parse(text));
+  };
+  app.add_option_function<std::string>(
+         "--control-listen", read_control,
+         "One more port for /sim routes, which take ?endpoint=N there")
+      ->type_name("HOST:PORT");
 }
 
 // Of the context length and the cache's size, the one that was not given yields to the other.
