@@ -22,6 +22,9 @@ dependencies:
   - fmt=12.1
   - cli11=2.7
   - prometheus-cpp=1.3
+  - libnghttp2=1.68
+  - zeromq=4.3
+  - msgpack-c=6.1
   # The one-machine cluster
   - kubernetes-server=1.34
   - kubernetes-client=1.34
@@ -41,6 +44,11 @@ dependencies:
   - numpy=2.5
   - psutil=7.2
   - pyyaml=6.0
+  - grpcio=1.80
+  - protobuf=6.33
+  - h2=4.4
+  - pyzmq=27
+  - msgpack-python=1.2
   # Linters
   - clang-tools=22.1
   - clang-22=22.1 # The built-in headers that clang-tidy needs
