@@ -1,0 +1,2 @@
+drover_library(replay USES net SOURCES
+  trace.cpp)
