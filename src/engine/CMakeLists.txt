@@ -1,1 +1,1 @@
-drover_library(engine USES net SOURCES client.cpp load.cpp models.cpp)
+drover_library(engine USES net SOURCES client.cpp dialect.cpp load.cpp models.cpp scraping.cpp)

@@ -5,17 +5,25 @@ namespace {
 
 constexpr Duration call_timeout = 2s;
 constexpr std::size_t page_limit = 4U << 20U;
+constexpr net::ClientOptions one_connection{.connect_timeout = call_timeout, .max_idle = 1};
 
 }  // namespace
 
-Client::Client(net::Origin origin, const std::string& api_key)
-    : http_(std::move(origin), {.connect_timeout = call_timeout, .max_idle = 1}) {
+Client::Client(net::Origin origin, const std::string& api_key, const Scraping& scraping,
+               const Labels& labels)
+    : http_(origin, one_connection),
+      metrics_path_(scraping.path),
+      dialect_(scraping.dialect_for(labels)),
+      cache_tokens_(scraping.cache_tokens) {
+  if (scraping.port != 0) origin.address.port = scraping.port;
+  if (scraping.tls) origin.tls = scraping.tls;
+  if (scraping.port != 0 || scraping.tls) metrics_http_.emplace(std::move(origin), one_connection);
   if (!api_key.empty()) headers_.emplace_back("Authorization", "Bearer " + api_key);
 }
 
-Task<Result<std::string>> Client::get(std::string path) {
+Task<Result<std::string>> Client::get(net::HttpClient& http, std::string path) {
   const net::Request request{.target = path, .headers = headers_};
-  auto page = co_await http_.fetch(request, call_timeout, page_limit);
+  auto page = co_await http.fetch(request, call_timeout, page_limit);
   if (!page) co_return wrap(page.error(), "GET " + path);
   const int status = page->head.status;
   if (status != 200) {
@@ -26,7 +34,7 @@ Task<Result<std::string>> Client::get(std::string path) {
 }
 
 Task<Result<std::vector<Model>>> Client::models() {
-  const auto page = co_await get("/v1/models");
+  const auto page = co_await get(http_, "/v1/models");
   if (!page) co_return Failure(page.error());
   auto listed = parse_models(*page);
   if (!listed) co_return wrap(listed.error(), "GET /v1/models");
@@ -34,14 +42,18 @@ Task<Result<std::vector<Model>>> Client::models() {
 }
 
 Task<Result<Load>> Client::load() {
-  const auto page = co_await get("/metrics");
+  net::HttpClient& http = metrics_http_ ? *metrics_http_ : http_;
+  const auto page = co_await get(http, metrics_path_);
   if (!page) co_return Failure(page.error());
-  if (const auto parsed = parse_load(*page)) co_return *parsed;
-  co_return fail(Cause::not_found, "GET /metrics: no request counts of a known engine");
+  auto parsed = dialect_->read(*page);
+  if (!parsed)
+    co_return fail(Cause::not_found, "GET {}: no request counts of a known engine", metrics_path_);
+  if (cache_tokens_ != 0) parsed->cache_tokens = cache_tokens_;
+  co_return std::move(*parsed);
 }
 
 Task<Result<>> Client::health() {
-  const auto page = co_await get("/health");
+  const auto page = co_await get(http_, "/health");
   if (!page && page.error().cause != Cause::not_found) co_return Failure(page.error());
   co_return {};
 }

@@ -3,121 +3,177 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstring>
 
 #include "base/text.h"
+#include "engine/dialect.h"
 
 namespace drover::engine {
 namespace {
 
-enum class Meaning : std::uint8_t { waiting, running, cache_use, cache_tokens, cache_shape };
-
-struct Gauge {
-  std::string_view name;
-  Meaning meaning;
-  std::string_view block_size_label;  // For `cache_shape`.
-  std::string_view block_count_label;
-};
-
-constexpr std::array gauges{
-    Gauge{"vllm:num_requests_waiting", Meaning::waiting},
-    Gauge{"vllm:num_requests_running", Meaning::running},
-    Gauge{"vllm:kv_cache_usage_perc", Meaning::cache_use},
-    Gauge{"vllm:gpu_cache_usage_perc", Meaning::cache_use},
-    Gauge{"vllm:cache_config_info", Meaning::cache_shape, "block_size", "num_gpu_blocks"},
-    Gauge{"sglang:num_queue_reqs", Meaning::waiting},
-    Gauge{"sglang:num_running_reqs", Meaning::running},
-    Gauge{"sglang:token_usage", Meaning::cache_use},
-    Gauge{"sglang:cache_config_info", Meaning::cache_shape, "page_size", "num_pages"},
-    Gauge{"sglang:max_total_num_tokens", Meaning::cache_tokens},
-    Gauge{"llamacpp:requests_deferred", Meaning::waiting},
-    Gauge{"llamacpp:requests_processing", Meaning::running},
-    Gauge{"llamacpp:kv_cache_usage_ratio", Meaning::cache_use},
-    Gauge{"trtllm_num_requests_waiting", Meaning::waiting},
-    Gauge{"trtllm_num_requests_running", Meaning::running},
-    Gauge{"trtllm_kv_cache_utilization", Meaning::cache_use},
-};
+using Meaning = Gauge::Meaning;
 
 // A page is a tenant's word, so its figures are kept in a range where sums cannot overflow.
 constexpr double most_requests = 1e6;
 constexpr double most_tokens = 1e10;
-
-const Gauge* gauge_of(std::string_view line) {
-  const auto* found = std::ranges::find_if(gauges, [&](const Gauge& gauge) {
-    const std::size_t length = gauge.name.size();
-    return line.size() > length && (line[length] == '{' || line[length] == ' ') &&
-           line.starts_with(gauge.name);
-  });
-  return found == gauges.end() ? nullptr : found;
-}
+constexpr std::size_t longest_adapter_list = 64U << 10U;
 
 std::optional<double> parse_amount(std::string_view text) {
   const auto number = parse_number<double>(text);
   return number && std::isfinite(*number) && *number >= 0 ? number : std::nullopt;
 }
 
+std::uint32_t to_count(double amount) {
+  return static_cast<std::uint32_t>(std::min(amount, most_requests));
+}
+
 // Takes one `name="value"` off the front of a label list.
 std::optional<std::pair<std::string_view, std::string_view>> take_label(std::string_view& rest) {
-  const auto parts = cut(rest, "=\"");
-  if (!parts || parts->first.contains('}')) return std::nullopt;
-  const auto [name, quoted] = *parts;
+  std::size_t equals = 0;
+  while (equals < rest.size() && rest[equals] != '=' && rest[equals] != '}') ++equals;
+  if (!rest.substr(equals).starts_with("=\"")) return std::nullopt;
+  std::string_view name = rest.substr(0, equals);
+  while (name.starts_with(',') || name.starts_with(' ')) name.remove_prefix(1);
+
+  const std::string_view quoted = rest.substr(equals + 2);
   std::size_t end = 0;
   while (end < quoted.size() && quoted[end] != '"') end += quoted[end] == '\\' ? 2 : 1;
   if (end >= quoted.size()) return std::nullopt;
   rest = quoted.substr(end + 1);
-  return std::pair(trim(name.substr(name.starts_with(',') ? 1 : 0)), quoted.substr(0, end));
+  return std::pair(name, quoted.substr(0, end));
 }
 
-// `rest` is what follows the metric's name.
-std::optional<double> sample_of(const Gauge& gauge, std::string_view rest) {
-  double block_size = 0;
-  double block_count = 0;
+// A series' value, and the labels that hold figures.
+struct Sample {
+  double value = 0;
+  std::string_view block_size;
+  std::string_view block_count;
+  std::string_view slots;
+  std::string_view running_adapters;
+  std::string_view waiting_adapters;
+
+  void note(const Gauge& gauge, std::string_view name, std::string_view text) {
+    if (name == gauge.block_size_label) block_size = text;
+    if (name == gauge.block_count_label) block_count = text;
+    if (name == "max_lora") slots = text;
+    if (name == "running_lora_adapters") running_adapters = text;
+    if (name == "waiting_lora_adapters") waiting_adapters = text;
+  }
+};
+
+std::optional<Sample> sample_of(const Gauge& gauge, std::string_view line) {
+  const std::size_t length = gauge.name.size();
+  if (line.size() <= length || (line[length] != '{' && line[length] != ' ')) return std::nullopt;
+  if (!line.starts_with(gauge.name)) return std::nullopt;
+
+  Sample sample;
+  std::string_view rest = line.substr(length);
+  std::ptrdiff_t labels_missing = std::ssize(gauge.labels);
   if (rest.starts_with('{')) {
     rest.remove_prefix(1);
     while (const auto label = take_label(rest)) {
-      const auto& [name, value] = *label;
-      if (name == gauge.block_size_label) block_size = parse_amount(value).value_or(0);
-      if (name == gauge.block_count_label) block_count = parse_amount(value).value_or(0);
+      sample.note(gauge, label->first, label->second);
+      labels_missing -= std::ranges::count_if(gauge.labels, [&](const auto& wanted) {
+        return wanted.first == label->first && wanted.second == label->second;
+      });
     }
     const auto closed = cut(rest, "}");
     if (!closed) return std::nullopt;
     rest = closed->second;
   }
-  if (gauge.meaning == Meaning::cache_shape) return block_size * block_count;
   rest = trim(rest);
-  return parse_amount(rest.substr(0, rest.find(' ')));  // A timestamp may follow.
+  const auto value = parse_amount(rest.substr(0, rest.find(' ')));  // A timestamp may follow.
+  if (!value || labels_missing > 0) return std::nullopt;
+  sample.value = *value;
+  return sample;
 }
 
-struct Total {
-  double sum = 0;
-  int count = 0;
+std::shared_ptr<const Adapters> adapters_in(const Sample& sample) {
+  auto adapters = std::make_shared<Adapters>();
+  adapters->slots = to_count(parse_amount(sample.slots).value_or(0));
+  // vLLM names the same adapters in both labels.
+  const auto add = [&names = adapters->names](std::string_view list) {
+    for (const std::string_view name : split(list.substr(0, longest_adapter_list), ',')) {
+      if (names.size() == Adapters::most_names) return;
+      if (!std::ranges::contains(names, name)) names.emplace_back(name);
+    }
+  };
+  add(sample.running_adapters);
+  adapters->running = adapters->names.size();
+  add(sample.waiting_adapters);
+  return adapters;
+}
+
+// Adds up the samples of a page.
+class Tally {
+ public:
+  void add(Meaning meaning, const Sample& sample) {
+    if (meaning == Meaning::adapters) {
+      // Every past state stays on the page, with the time when it last held as its value.
+      if (!adapters_ || sample.value > adapters_->value) adapters_ = sample;
+    } else if (meaning == Meaning::cache_shape) {
+      if (const auto size = parse_amount(sample.block_size)) add(Meaning::block_size, {*size});
+      if (const auto count = parse_amount(sample.block_count)) add(Meaning::block_count, {*count});
+    } else {
+      Total& total = totals_.at(std::to_underlying(meaning));
+      total.sum += std::min(sample.value, most_tokens);
+      ++total.count;
+    }
+  }
+
+  std::optional<Load> load() const {
+    if (of(Meaning::waiting).count + of(Meaning::running).count == 0) return std::nullopt;
+    const double block_size = of(Meaning::block_size).mean();
+    const double tokens =
+        std::max(of(Meaning::cache_tokens).sum, block_size * of(Meaning::block_count).sum);
+    Load load{.waiting = to_count(of(Meaning::waiting).sum),
+              .running = to_count(of(Meaning::running).sum),
+              .cache_use = std::min(of(Meaning::cache_use).mean(), 1.0),
+              .cache_tokens = static_cast<std::uint64_t>(std::min(tokens, most_tokens)),
+              .block_size = to_count(block_size),
+              .adapters = adapters_ ? adapters_in(*adapters_) : nullptr};
+    if (const Total& finished = of(Meaning::finished); finished.count > 0)
+      load.finished = static_cast<std::uint64_t>(finished.sum);
+    return load;
+  }
+
+ private:
+  struct Total {
+    double sum = 0;
+    int count = 0;
+
+    double mean() const { return sum / std::max(count, 1); }
+  };
+
+  const Total& of(Meaning meaning) const { return totals_.at(std::to_underlying(meaning)); }
+
+  std::array<Total, std::to_underlying(Meaning::cache_shape)> totals_{};
+  std::optional<Sample> adapters_;
 };
 
 }  // namespace
 
-std::optional<Load> parse_load(std::string_view page) {
-  std::array<Total, 5> totals{};
-  const auto total = [&](Meaning meaning) -> Total& {
-    return totals.at(std::to_underlying(meaning));
-  };
+std::size_t Dialect::slot_of(std::string_view text) const {
+  std::array<std::uint64_t, 2> start{};
+  if (start_length_ == sizeof start) {  // A constant size makes this two loads and no call.
+    std::memcpy(start.data(), text.data(), sizeof start);
+  } else {
+    text.copy(reinterpret_cast<char*>(start.data()), start_length_);
+  }
+  return ((start[0] * 0x9E3779B97F4A7C15U) + (start[1] * 0xC2B2AE3D27D4EB4FU)) >> 52U;
+}
+
+std::optional<Load> Dialect::read(std::string_view page) const {
+  Tally tally;
   while (!page.empty()) {
     const std::string_view line = page.substr(0, page.find('\n'));
     page.remove_prefix(std::min(line.size() + 1, page.size()));
-    const Gauge* gauge = line.starts_with('#') ? nullptr : gauge_of(line);
-    if (gauge == nullptr) continue;
-    if (const auto value = sample_of(*gauge, line.substr(gauge->name.size()))) {
-      total(gauge->meaning).sum += *value;
-      ++total(gauge->meaning).count;
+    if (line.size() <= start_length_ || !starts_[slot_of(line)]) continue;
+    for (const Gauge& gauge : gauges_) {
+      if (const auto sample = sample_of(gauge, line)) tally.add(gauge.meaning, *sample);
     }
   }
-  if (total(Meaning::waiting).count + total(Meaning::running).count == 0) return std::nullopt;
-
-  const Total& use = total(Meaning::cache_use);
-  const double tokens = std::max(total(Meaning::cache_tokens).sum, total(Meaning::cache_shape).sum);
-  return Load{
-      .waiting = static_cast<std::uint32_t>(std::min(total(Meaning::waiting).sum, most_requests)),
-      .running = static_cast<std::uint32_t>(std::min(total(Meaning::running).sum, most_requests)),
-      .cache_use = std::min(use.sum / std::max(use.count, 1), 1.0),
-      .cache_tokens = static_cast<std::uint64_t>(std::min(tokens, most_tokens))};
+  return tally.load();
 }
 
 }  // namespace drover::engine

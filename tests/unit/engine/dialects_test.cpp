@@ -1,8 +1,8 @@
 #include <boost/json.hpp>
 
 #include "base/files.h"
-#include "engine/load.h"
 #include "engine/models.h"
+#include "engine/scraping.h"
 #include "tests/support/check.h"
 
 namespace drover::engine {
@@ -18,7 +18,7 @@ vllm:kv_cache_usage_perc{engine="0"} 0.25
 vllm:kv_cache_usage_perc{engine="1"} 0.75
 vllm:cache_config_info{block_size="16",hash_block_size="None",num_gpu_blocks="100",num_gpu_blocks_override="None"} 1.0
 )");
-  EXPECT_EQ(load, (Load{.waiting = 5, .running = 10, .cache_use = 0.5, .cache_tokens = 1600}));
+  EXPECT_EQ(load, (Load{5, 10, 0.5, 1600, 16}));
 }
 
 TEST(Load, ReadsSglangAndLlamaCpp) {
@@ -28,6 +28,56 @@ TEST(Load, ReadsSglangAndLlamaCpp) {
             (Load{4, 2, 0.5, 900}));
   EXPECT_EQ(parse_load("llamacpp:requests_processing 3\nllamacpp:requests_deferred 1\n"),
             (Load{1, 3}));
+}
+
+TEST(Load, ReadsTensorRtAloneAndInTriton) {
+  EXPECT_EQ(parse_load(R"(trtllm_num_requests_waiting 1
+trtllm_num_requests_running 2
+trtllm_kv_cache_utilization 0.5
+trtllm_kv_cache_tokens_per_block 32
+trtllm_kv_cache_max_blocks 10
+)"),
+            (Load{1, 2, 0.5, 320, 32}));
+  EXPECT_EQ(parse_load(R"(nv_inference_pending_request_count{model="m"} 50
+nv_trt_llm_request_metrics{model="m",request_type="waiting"} 1
+nv_trt_llm_request_metrics{model="m",request_type="scheduled"} 2
+nv_trt_llm_request_metrics{model="m",request_type="max"} 64
+nv_trt_llm_kv_cache_block_metrics{kv_cache_block_type="fraction"} 0.5
+nv_trt_llm_kv_cache_block_metrics{kv_cache_block_type="tokens_per"} 32
+nv_trt_llm_kv_cache_block_metrics{kv_cache_block_type="max"} 10
+)"),
+            (Load{1, 2, 0.5, 320, 32}));
+}
+
+TEST(Load, TakesTheUnionOfTheNewestAdapterSeries) {
+  const Load load = must(parse_load(R"(vllm:num_requests_running 1
+vllm:lora_requests_info{max_lora="4",running_lora_adapters="old",waiting_lora_adapters=""} 1.5e9
+vllm:lora_requests_info{max_lora="4",running_lora_adapters="a, b",waiting_lora_adapters="b,c,a"} 1.7e9
+vllm:lora_requests_info{max_lora="4",running_lora_adapters="",waiting_lora_adapters=""} 1.6e9
+)"));
+  ASSERT_TRUE(load.adapters);
+  EXPECT_EQ(*load.adapters, (Adapters{.slots = 4, .names = {"a", "b", "c"}, .running = 2}));
+}
+
+TEST(Scraping, ChoosesTheDialectByThePodsLabel) {
+  const std::string page =
+      "nv_inference_pending_request_count 3\nq{kind=\"a\"} 5\nq{kind=\"b\"} 7\n";
+  Scraping scraping;
+  must(scraping.set_gauge(Gauge::Meaning::waiting, "q{ kind = \"b\" }"));
+  const std::pair<Labels, std::uint32_t> cases[] = {
+      {{}, 7},
+      {{{"llm-d.ai/engine-type", "unheard-of"}}, 7},
+      {{{"llm-d.ai/engine-type", "triton"}}, 3},
+      {{{"inference.networking.k8s.io/engine-type", "triton"}}, 3},
+  };
+  for (const auto& [labels, waiting] : cases)
+    EXPECT_EQ(scraping.dialect_for(labels)->read(page), Load{waiting});
+}
+
+TEST(Scraping, RefusesMalformedSpecs) {
+  for (const char* spec : {"{a=b}", "a{", "a{b}", "a{b=c}d", "a b", "9a", "a{=c}"}) {
+    EXPECT_THAT(error_of(Gauge::parse(Gauge::Meaning::waiting, spec)), testing::HasSubstr(spec));
+  }
 }
 
 TEST(Load, IsUnknownWithoutSensibleCounts) {
@@ -42,7 +92,10 @@ TEST(Load, ReadsAPageOfARealVllm) {
       environment_variable("DROVER_SHARED_DIR").value_or(DROVER_DEFAULT_SHARED_DIR);
   const auto page = read_file(shared + "/upstream/vllm-metrics.txt");
   if (!page) GTEST_SKIP() << "set DROVER_SHARED_DIR: " << page.error();
-  EXPECT_EQ(parse_load(*page), (Load{.cache_tokens = 23296}));
+  EXPECT_EQ(parse_load(*page), (Load{.cache_tokens = 23296,
+                                     .block_size = 128,
+                                     .adapters = std::make_shared<Adapters>(Adapters{.slots = 1}),
+                                     .finished = 10}));
 }
 
 RC_GTEST_PROP(Load, NoLabelValueChangesTheSample, (const std::string& value, std::uint16_t count)) {
@@ -64,6 +117,19 @@ RC_GTEST_PROP(Load, StaysInRangeOnAnyPage, ()) {
       parse_load(std::ranges::fold_left(words, std::string(), std::plus())).value_or(Load());
   RC_ASSERT(load.running <= 1'000'000U && load.cache_use >= 0 && load.cache_use <= 1 &&
             load.cache_tokens <= 10'000'000'000U);
+}
+
+RC_GTEST_PROP(Load, DamageToOneLineLeavesTheOthersAlone, ()) {
+  std::string line = *rc::gen::element<std::string>(
+      R"(vllm:lora_requests_info{max_lora="2",running_lora_adapters="a,b"} 1e9)",
+      R"(vllm:cache_config_info{block_size="16",num_gpu_blocks="100"} 1.0)",
+      R"(nv_trt_llm_kv_cache_block_metrics{kv_cache_block_type="fraction"} 0.5)");
+  for (const auto& [place, byte] :
+       *rc::gen::arbitrary<std::vector<std::pair<std::uint16_t, char>>>())
+    line[place % line.size()] = byte;
+  line.resize(*rc::gen::inRange<std::size_t>(0, line.size() + 1));
+  const Load load = must(parse_load(line + "\nvllm:num_requests_waiting 3\n" + line));
+  RC_ASSERT(load.waiting == 3U && load.cache_use <= 1);
 }
 
 TEST(Models, KeepsWhatClientsNeedOfEachEngine) {
