@@ -1,10 +1,13 @@
 #include "api/config_map.h"
 #include "api/pod.h"
 #include "api/secret.h"
+#include "api/service.h"
 
 template const drover::kube::Codec& drover::kube::codec_of<drover::api::ConfigMap>();
 template const drover::kube::Codec& drover::kube::codec_of<drover::api::Pod>();
 template const drover::kube::Codec& drover::kube::codec_of<drover::api::Secret>();
+template const drover::kube::Codec& drover::kube::codec_of<drover::api::Service>();
+template const drover::kube::Codec& drover::kube::codec_of<drover::api::EndpointSlice>();
 
 namespace drover::api {
 

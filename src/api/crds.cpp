@@ -1,5 +1,6 @@
 #include "api/crds.h"
 
+#include "api/attachments.h"
 #include "api/inference_pool.h"
 
 namespace drover::api {
@@ -7,6 +8,10 @@ namespace drover::api {
 std::vector<boost::json::value> all_crds() {
   std::vector<boost::json::value> crds;
   crds.push_back(InferencePool::crd());
+  crds.push_back(InferenceObjective::crd(InferenceObjective::resource));
+  crds.push_back(InferenceObjective::crd(ExperimentalObjective::resource));
+  crds.push_back(InferenceModelRewrite::crd(InferenceModelRewrite::resource));
+  crds.push_back(InferenceModelRewrite::crd(ExperimentalRewrite::resource));
   return crds;
 }
 

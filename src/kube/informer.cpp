@@ -49,7 +49,7 @@ Task<> Reflector::run() {
     version_is_proven = false;
     const auto listed = co_await relist();
     if (listed) continue;
-    if (listed.error().code == 404 && co_await confirm_absence()) {
+    if (co_await do_without(listed.error())) {
       co_await sleep_for(absences_.next());
     } else {
       co_await back_off(listed.error());
@@ -132,22 +132,38 @@ AnyObject Reflector::read(const json::value& object, std::map<Key, std::string>&
   return last && last.metadata->uid == string_at(object, "/metadata/uid") ? last : AnyObject();
 }
 
-Task<bool> Reflector::confirm_absence() {
+// Whether the failure of a list means that the kind is absent, or optional and closed to us.
+Task<bool> Reflector::do_without(const ApiError& error) {
+  const bool refused = optional_ && error.code == 403;
+  if (error.code != 404 && !refused) co_return false;
   const auto served = co_await client_->serves(resource_);
-  if (!served || *served) co_return false;
-  unreadable_.clear();
-  settle(true);
-  cache_->replace({});
+  if (served && !*served) {
+    unreadable_.clear();
+    settle(true);
+    cache_->replace({});
+    co_return true;
+  }
+  if (!refused) co_return false;
+  // The cache is kept, since an API server that has just started may refuse everyone for a moment.
+  problem_ = error.message;
+  synced_ = true;
+  if (!std::exchange(forbidden_, true)) {
+    log::warn("doing without a kind that we may not read",
+              {{"kind", resource_.kind}, {"error", problem_}});
+    state_changed_.notify_all();
+  }
   co_return true;
 }
 
 void Reflector::settle(bool absent) {
   problem_.clear();
   if (absent != absent_) {
-    log::info(absent ? "waiting for a kind to be installed" : "a kind was installed",
-              {{"kind", resource_.kind}, {"apiVersion", resource_.api_version()}});
+    log::write(absent && optional_ ? log::Level::debug : log::Level::info,
+               absent ? "waiting for a kind to be installed" : "a kind was installed",
+               {{"kind", resource_.kind}, {"apiVersion", resource_.api_version()}});
   }
-  if (absent != absent_ || !synced_) state_changed_.notify_all();
+  if (absent != absent_ || forbidden_ || !synced_) state_changed_.notify_all();
+  forbidden_ = false;
   absent_ = absent;
   synced_ = true;
 }

@@ -29,7 +29,12 @@ class Reflector {
   // Whether the kind is not installed. It is looked for again after 1 s, doubling to 30 s.
   bool absent() const { return absent_; }
 
-  // Notified when `synced` or `absent` changes.
+  // For a kind that we can do without. A refusal to list it then costs one warning, and leaves the
+  // cache synced and as it was. It is asked for again like one that is absent.
+  void make_optional() { optional_ = true; }
+  bool forbidden() const { return forbidden_; }
+
+  // Notified when `synced`, `absent` or `forbidden` changes.
   Event& state_changed() { return state_changed_; }
 
   // Why the cache may be stale, or "" while all is well.
@@ -44,7 +49,7 @@ class Reflector {
  private:
   Task<ApiResult<>> relist();
   Task<ApiResult<>> follow();
-  Task<bool> confirm_absence();
+  Task<bool> do_without(const ApiError& error);
   Task<> back_off(const ApiError& error);
   void apply(const WatchEvent& event);
   AnyObject read(const json::value& object, std::map<Key, std::string>& unreadable) const;
@@ -62,6 +67,8 @@ class Reflector {
   Instant last_failure_;
   bool synced_ = false;
   bool absent_ = false;
+  bool optional_ = false;
+  bool forbidden_ = false;
   Event state_changed_;
   std::string problem_;
   std::map<Key, std::string> unreadable_;

@@ -31,6 +31,13 @@ void Manager::adopt(const Codec& codec, std::shared_ptr<Reflector> informer) {
   informers_.push_back({&codec, std::move(informer)});
 }
 
+Controller& Manager::controller(std::string name, Controller::Reconcile reconcile) {
+  ensure(!started_, "controllers are added before the manager runs");
+  Controller& added = controllers_.emplace_back(std::move(name), no_objects_);
+  added.set_reconciler(std::move(reconcile));
+  return added;
+}
+
 bool Manager::synced() const {
   return std::ranges::all_of(informers_,
                              [](const Shared& each) { return each.informer->synced(); });

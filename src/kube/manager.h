@@ -31,6 +31,7 @@ class Manager {
 
   Client& client() { return *client_; }
   EventRecorder& events() { return events_; }
+  const std::string& identity() const { return options_.identity; }
 
   // The one informer of this kind. A scope narrows it for everyone, so only the first call may
   // bring a new one. One that is added while the manager runs starts at once.
@@ -42,9 +43,20 @@ class Manager {
     return *made;
   }
 
+  // The same, for a kind that we can do without if we may not read it.
+  template <Kind T>
+  Informer<T>& optional_informer(std::optional<Scope> scope = std::nullopt) {
+    Informer<T>& found = informer<T>(std::move(scope));
+    found.make_optional();
+    return found;
+  }
+
   // Controllers are added before `run`.
   template <Kind T>
   Wiring controller(std::string name, Informer<T>& primary, ControllerOptions options = {});
+
+  // One whose keys are not those of a kind, so that only `Controller::wake` brings a pass.
+  Controller& controller(std::string name, Controller::Reconcile reconcile);
 
   // Starts the informers, and the controllers once every cache has synced and we lead. It returns
   // after `stop`, or with an error if controllers exist and a cache does not sync in time or the
@@ -77,6 +89,7 @@ class Manager {
   EventRecorder events_;
   std::optional<LeaderElection> election_;
   std::vector<Shared> informers_;
+  Cache no_objects_;
   std::list<Controller> controllers_;
   bool started_ = false;
   bool stopping_ = false;

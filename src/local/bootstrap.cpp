@@ -33,7 +33,24 @@ kind: ClusterRole
 metadata: {name: drover}
 rules:
 - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
-- {apiGroups: [inference.networking.k8s.io], resources: [inferencepools], verbs: [list, watch]}
+- {apiGroups: [inference.networking.k8s.io], resources: [inferencepools], verbs: [get, list, watch]}
+- apiGroups: [llm-d.ai, inference.networking.x-k8s.io]
+  resources: [inferenceobjectives, inferencemodelrewrites]
+  verbs: [list, watch]
+- apiGroups: [inference.networking.x-k8s.io]
+  resources: [inferencepools, inferencemodels]
+  verbs: [get, list, watch]
+- apiGroups: [gateway.inference.networking.x-k8s.io]
+  resources: [llmserverpools, llmservices]
+  verbs: [list, watch]
+- apiGroups: [llm-d.ai, inference.networking.x-k8s.io]
+  resources: [inferenceobjectives/status, inferencemodelrewrites/status, inferencemodels/status]
+  verbs: [patch]
+- {apiGroups: [""], resources: [services], verbs: [list, watch, create, patch, delete]}
+- apiGroups: [discovery.k8s.io]
+  resources: [endpointslices]
+  verbs: [list, watch, create, patch, delete]
+- {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
 ---
 kind: ClusterRoleBinding
 metadata: {name: drover}
@@ -43,7 +60,9 @@ subjects: [{kind: ServiceAccount, name: drover, namespace: drover-system}]
 kind: Role
 metadata: {name: drover, namespace: drover-system}
 rules:
-- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [get, list, watch, create, update, patch, delete]
 - {apiGroups: [""], resources: [secrets], resourceNames: [drover-api-keys], verbs: [get]}
 ---
 kind: RoleBinding

@@ -1,0 +1,164 @@
+#include "discovery/replica_lease.h"
+
+#include <algorithm>
+#include <atomic>
+
+#include "base/log.h"
+#include "discovery/replica_address.h"
+
+namespace drover::discovery {
+namespace {
+
+constexpr Duration least_time_between_writes = 100ms;
+constexpr Duration retry_when_forbidden = 30s;
+constexpr Duration time_to_leave = 2s;
+
+std::string lease_name_for(std::string_view identity) {
+  std::string name = "drover-router-";
+  for (const char c : identity) {
+    const char lower = to_lower(c);
+    name += is_digit(lower) || (lower >= 'a' && lower <= 'z') ? lower : '-';
+  }
+  return name;
+}
+
+// Whether a controller may be waiting to hear this. Other changes go with the next heartbeat.
+bool is_news(const ReplicaReport& written, const ReplicaReport& current) {
+  return current.picker != written.picker ||
+         !std::ranges::includes(written.drained, current.drained) ||
+         std::ranges::any_of(current.demand, [&](const auto& entry) {
+           return !written.demand.contains(entry.first);
+         });
+}
+
+}  // namespace
+
+// Raised from any thread. Until it is lowered, raising it again costs one atomic operation.
+struct ReplicaLease::Signal : std::enable_shared_from_this<Signal> {
+  void raise() {
+    if (!raised.exchange(true))
+      loop->post([self = shared_from_this()] { self->event.notify_all(); });
+  }
+
+  Loop* loop = &Loop::current();
+  std::atomic<bool> raised = false;
+  Event event;
+};
+
+ReplicaLease::ReplicaLease(kube::Manager& manager, ClusterFeed& feed, routing::Balancer& balancer,
+                           Options options)
+    : client_(&manager.client()),
+      feed_(&feed),
+      balancer_(&balancer),
+      options_(std::move(options)),
+      key_{options_.ns, lease_name_for(manager.identity())},
+      identity_(manager.identity()),
+      news_(std::make_shared<Signal>()),
+      progress_(feed.pods(), balancer, [this] { news_->raise(); }) {
+  if (options_.picker) options_.picker = advertised_address(*options_.picker);
+  balancer.set_lease_expiry(Instant());
+  balancer.on_notable_change([news = news_] { news->raise(); });
+  task_.spawn(run());
+}
+
+ReplicaLease::~ReplicaLease() { balancer_->on_notable_change(nullptr); }
+
+void ReplicaLease::withdraw_picker() {
+  options_.picker.reset();
+  news_->raise();
+}
+
+Task<> ReplicaLease::leave() {
+  task_.cancel();
+  balancer_->set_lease_expiry(Instant());
+  if (!may_exist_) co_return;
+  // If this fails, the others collect it.
+  const kube::Ref lease{kube::Lease::resource, key_};
+  std::ignore = co_await with_deadline(now() + time_to_leave, client_->remove(lease));
+}
+
+ReplicaReport ReplicaLease::current_report() {
+  news_->raised = false;
+  feed_->flush();
+  return {.ns = feed_->pods().scope().ns,
+          .picker = options_.picker,
+          .demand = balancer_->demand(),
+          .drained = progress_.finished()};
+}
+
+Task<> ReplicaLease::run() {
+  co_await feed_->wait_synced();
+  const Duration period = options_.duration / 5;
+  Backoff retry(least_time_between_writes, period / 2);
+  bool failing = false;
+  while (true) {
+    const Instant start = now();
+    const ReplicaReport report = current_report();
+    // Not longer, so that one silent connection leaves time to try another.
+    const kube::ApiResult<> renewed = (co_await with_deadline(start + period, renew(report)))
+                                          .value_or(fail(Cause::timeout, "timed out"));
+    const bool was_failing = std::exchange(failing, !renewed);
+    if (renewed) {
+      if (was_failing) log::info("this router's Lease is good again", {{"lease", key_.text()}});
+      retry.reset();
+      co_await wait_for_news(report, start + period);
+      continue;
+    }
+    if (!was_failing) {
+      log::warn("cannot keep this router's Lease, without which it uses no pod that may sleep",
+                {{"lease", key_.text()}, {"error", renewed.error().message}});
+    }
+    const bool never_allowed = renewed.error().code == 403 && !may_exist_;
+    co_await sleep_for(never_allowed ? retry_when_forbidden : retry.next());
+  }
+}
+
+Task<> ReplicaLease::wait_for_news(const ReplicaReport& written, Instant heartbeat) {
+  do {
+    co_await sleep_for(least_time_between_writes);
+    if (!news_->raised) co_await wait_until(news_->event, heartbeat);
+  } while (now() < heartbeat && !is_news(written, current_report()));
+}
+
+Task<kube::ApiResult<>> ReplicaLease::renew(const ReplicaReport& report) {
+  const std::string marker(replica_key);
+  const auto seconds = std::chrono::ceil<std::chrono::seconds>(options_.duration).count();
+  const kube::Lease lease{
+      .metadata = {.name = key_.name,
+                   .ns = key_.ns,
+                   .labels = {{marker, "true"}},
+                   .annotations = {{marker, format_report(report)}}},
+      .spec = {.holder_identity = identity_,
+               .lease_duration_seconds = static_cast<std::int32_t>(seconds),
+               .renew_time = kube::MicroTime{std::chrono::system_clock::now()}}};
+  // Others start counting when they see this write, which is later.
+  const Instant expiry = now() + options_.duration * 2 / 3;
+  const bool might_have_existed = std::exchange(may_exist_, true);
+  const auto stored = co_await client_->apply(lease);
+  if (!stored) {
+    if (stored.error().code == 403) may_exist_ = might_have_existed;
+    co_return kube::ApiFailure(stored.error());
+  }
+  if (stored->metadata.uid != trusted_uid_) {
+    balancer_->set_lease_expiry(Instant());
+    if (auto caught_up = co_await catch_up(); !caught_up) co_return caught_up;
+    trusted_uid_ = stored->metadata.uid;
+  }
+  balancer_->set_lease_expiry(expiry);
+  co_return {};
+}
+
+// Drains that ended while we had no Lease did not wait for us, and our pod cache may be too old to
+// show them. Those asked for from now on do wait.
+Task<kube::ApiResult<>> ReplicaLease::catch_up() {
+  const kube::Scope sleepers{.ns = feed_->pods().scope().ns,
+                             .labels = std::string(may_sleep_label)};
+  const auto is_known = [this](const api::Pod& pod) { return progress_.knows_drains_of(pod); };
+  const auto pods = co_await client_->list<api::Pod>(sleepers);
+  if (!pods) co_return kube::ApiFailure(pods.error());
+  if (!std::ranges::all_of(*pods, is_known)) co_return fail("its view of the pods is out of date");
+  feed_->flush();
+  co_return {};
+}
+
+}  // namespace drover::discovery

@@ -1,0 +1,95 @@
+#include "discovery/replica_report.h"
+
+#include <algorithm>
+
+#include <boost/json.hpp>
+
+#include "discovery/replica_drains.h"
+#include "kube/json_text.h"
+
+namespace drover::discovery {
+namespace {
+
+constexpr std::int32_t report_version = 1;
+constexpr std::size_t report_frame = 1024;  // For all but the demand and the drains.
+
+struct StoredDemand {
+  std::int32_t waiting = 0;
+  std::int32_t running = 0;
+};
+BOOST_DESCRIBE_STRUCT(StoredDemand, (), (waiting, running))
+
+struct StoredReport {
+  std::int32_t version = 0;
+  std::string namespace_;
+  std::string picker;
+  std::map<std::string, StoredDemand> demand;
+  std::vector<std::string> drained;
+  std::optional<bool> truncated;
+};
+BOOST_DESCRIBE_STRUCT(StoredReport, (), (version, namespace_, picker, demand, drained, truncated))
+
+// A model's demand or, without one, a finished drain.
+struct ReportEntry {
+  const std::string* name;
+  const routing::Demand* demand;
+  std::size_t bytes;
+  std::size_t namespace_bytes;  // Up to and with this entry.
+};
+
+std::vector<ReportEntry> entries_in_fair_order(const ReplicaReport& report) {
+  constexpr std::string_view longest_counts = R"(:{"waiting":2147483647,"running":2147483647})";
+  std::vector<ReportEntry> entries;
+  std::map<std::string, std::size_t> totals;
+  const auto add = [&](const std::string& name, const routing::Demand* demand) {
+    const std::size_t bytes =
+        boost::json::serialize(name).size() + 1 + (demand ? longest_counts.size() : 0);
+    std::size_t& total = totals[name.substr(0, name.find_first_of(":/"))];
+    entries.push_back({&name, demand, bytes, total += bytes});
+  };
+  for (const auto& [model, demand] : report.demand) add(model, &demand);
+  for (const std::string& drain : report.drained) add(drain, nullptr);
+  std::ranges::stable_sort(entries, {}, &ReportEntry::namespace_bytes);
+  return entries;
+}
+
+}  // namespace
+
+bool ReplicaReport::has_finished(const kube::Key& pod, std::string_view token) const {
+  return (!ns.empty() && ns != pod.ns) || drained.contains(drain_id(pod, token));
+}
+
+std::string format_report(const ReplicaReport& report) {
+  StoredReport stored{report_version, report.ns, report.picker ? report.picker->text() : ""};
+  std::size_t used = report_frame;
+  for (const ReportEntry& entry : entries_in_fair_order(report)) {
+    used += entry.bytes;
+    if (used > largest_report) {
+      stored.truncated = true;
+      break;
+    }
+    if (entry.demand == nullptr) {
+      stored.drained.push_back(*entry.name);
+    } else {
+      stored.demand[*entry.name] = {static_cast<std::int32_t>(entry.demand->waiting),
+                                    static_cast<std::int32_t>(entry.demand->running)};
+    }
+  }
+  return boost::json::serialize(kube::encode(stored));
+}
+
+ReplicaReport parse_report(std::string_view text) {
+  const auto stored = kube::parse_json(text).and_then(kube::decode<StoredReport>);
+  if (!stored || stored->version != report_version) return {};
+  ReplicaReport report{.ns = stored->namespace_,
+                       .drained = {stored->drained.begin(), stored->drained.end()},
+                       .truncated = stored->truncated.value_or(false)};
+  if (const auto picker = net::HostPort::parse(stored->picker)) report.picker = *picker;
+  for (const auto& [model, demand] : stored->demand) {
+    report.demand[model] = {static_cast<std::uint32_t>(std::max(demand.waiting, 0)),
+                            static_cast<std::uint32_t>(std::max(demand.running, 0))};
+  }
+  return report;
+}
+
+}  // namespace drover::discovery

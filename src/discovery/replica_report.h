@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+
+#include "kube/meta.h"
+#include "net/address.h"
+#include "routing/booking.h"
+
+namespace drover::discovery {
+
+// Marks a router's Lease, and names the annotation that holds its report.
+inline constexpr std::string_view replica_key = "drover.dev/router";
+
+// Kubernetes allows an object 256 KiB of annotations.
+inline constexpr std::size_t largest_report = 240U << 10U;
+
+// What one router replica tells the controllers.
+struct ReplicaReport {
+  std::string ns;                       // The only namespace that it serves, if not empty.
+  std::optional<net::HostPort> picker;  // Where gateways reach its picker.
+  std::map<std::string, routing::Demand> demand;
+  std::set<std::string> drained;  // By `drain_id`.
+  bool truncated = false;         // Some demand or drains did not fit.
+
+  // Whether this replica lets the drain end.
+  bool has_finished(const kube::Key& pod, std::string_view token) const;
+
+  bool operator==(const ReplicaReport&) const = default;
+};
+
+// What does not fit is taken from the namespaces that have the most.
+std::string format_report(const ReplicaReport& report);
+
+// A text that cannot be read, or is of a later version, gives a report that finishes no drain.
+ReplicaReport parse_report(std::string_view text);
+
+}  // namespace drover::discovery
