@@ -1,2 +1,10 @@
 drover_library(replay USES net SOURCES
+  answer.cpp
+  player.cpp
+  plot.cpp
+  pooled_cache.cpp
+  replay.cpp
+  report.cpp
+  summary.cpp
+  target.cpp
   trace.cpp)

@@ -104,6 +104,10 @@ Result<TraceLine> parse_line(std::string_view text, std::size_t number, std::siz
                        .blocks = std::move(*blocks),
                        .line = number};
   const std::size_t needed = (request.input_tokens + block_tokens - 1) / block_tokens;
+  if (request.blocks.size() > needed + 1) {  // The trace's blocks are smaller than we were told.
+    return fail(Cause::malformed, "{} hash_ids are too many for {} tokens in blocks of {}",
+                request.blocks.size(), request.input_tokens, block_tokens);
+  }
   std::uint64_t unshared = ~number;
   while (request.blocks.size() < needed) request.blocks.push_back(next_random(unshared));
   request.blocks.resize(needed);
@@ -132,9 +136,10 @@ Result<Trace> parse_trace(std::string_view text, std::size_t block_tokens) {
   for (TraceLine& line : lines) {
     const double offset_ms = line.timestamp_ms - lines.front().timestamp_ms;
     if (offset_ms > max_span_ms) {
-      return fail(Cause::malformed,
-                  "line {}: timestamp is over a year after that of line {}; its unit is milliseconds",
-                  line.request.line, trace.requests.front().line);
+      return fail(
+          Cause::malformed,
+          "line {}: timestamp is over a year after that of line {}; its unit is milliseconds",
+          line.request.line, trace.requests.front().line);
     }
     line.request.arrival = std::chrono::round<Duration>(offset_ms * 1.0ms);
     trace.requests.push_back(std::move(line.request));
@@ -157,6 +162,31 @@ void scale_prompts(Trace& trace, double factor) {
   for (TraceRequest& request : trace.requests) {  // Rounding up keeps the number of blocks.
     request.input_tokens = (request.input_tokens * trace.block_tokens + before - 1) / before;
   }
+}
+
+void scale_answers(Trace& trace, double factor, std::size_t most) {
+  for (TraceRequest& request : trace.requests) {
+    const double scaled = std::ceil(static_cast<double>(request.output_tokens) * factor);
+    request.output_tokens = std::clamp(static_cast<std::size_t>(scaled), 1UZ, most);
+  }
+}
+
+Result<> speed_up(Trace& trace, double factor) {
+  if (!(to_seconds(trace.requests.back().arrival) * 1000 / factor <= max_span_ms)) {
+    return fail("at {:g} times its speed, the trace would take over a year", factor);
+  }
+  for (TraceRequest& request : trace.requests) {
+    request.arrival = std::chrono::round<Duration>(request.arrival / factor);
+  }
+  return {};
+}
+
+std::optional<double> prompt_rate(const Trace& trace) {
+  const Duration span = trace.requests.back().arrival;
+  if (span == 0s) return std::nullopt;
+  std::size_t tokens = 0;
+  for (const TraceRequest& request : trace.requests) tokens += request.input_tokens;
+  return static_cast<double>(tokens) / to_seconds(span);
 }
 
 void append_prompt(std::string& text, const TraceRequest& request, std::size_t block_tokens) {

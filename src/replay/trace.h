@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -32,14 +33,23 @@ struct Trace {
   std::size_t block_tokens = mooncake_block_tokens;
 };
 
-// Each request comes back with exactly the blocks that its length needs: spare ids are dropped, and
-// missing ones are made up so that no other request shares them. Errors name the line.
+// Each request comes back with exactly the blocks that its length needs: one spare id is dropped,
+// and missing ones are made up so that no other request shares them. Errors name the line.
 Result<Trace> parse_trace(std::string_view text, std::size_t block_tokens = mooncake_block_tokens);
 Result<Trace> read_trace(const std::filesystem::path& path,
                          std::size_t block_tokens = mooncake_block_tokens);
 
 // Makes blocks, and with them prompts, `factor` times as long. What prompts share stays the same.
 void scale_prompts(Trace& trace, double factor);
+
+// Makes answers `factor` times as long, rounding up, and then at most `most` tokens.
+void scale_answers(Trace& trace, double factor, std::size_t most);
+
+// Makes requests arrive `factor` times as fast. Fails if they would then take over a year.
+Result<> speed_up(Trace& trace, double factor);
+
+// Prompt tokens a second, from the first arrival to the last. Nothing if those are the same.
+std::optional<double> prompt_rate(const Trace& trace);
 
 // Appends `input_tokens` common words of three letters, each after a space. That is one token a
 // word for drover-sim and for most tokenizers, and needs no escaping in JSON.
