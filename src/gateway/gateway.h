@@ -1,12 +1,10 @@
 #pragma once
 
-#include <functional>
 #include <memory>
-#include <vector>
 
 #include "base/metrics.h"
 #include "gateway/worker.h"
-#include "net/listener.h"
+#include "net/worker_threads.h"
 
 namespace drover::gateway {
 
@@ -30,9 +28,6 @@ class Gateway {
   Task<> drain(Duration delay);
 
  private:
-  class Thread;
-
-  void on_every_worker(const std::function<void(Worker&)>& work);
   void update_readiness() { shared_.ready = ready().has_value(); }
 
   Shared shared_;
@@ -40,8 +35,7 @@ class Gateway {
   bool table_was_complete_ = false;
   bool keys_known_ = false;
   bool draining_ = false;
-  std::size_t next_worker_ = 0;  // Used by the first worker alone, which accepts for all.
-  std::vector<std::unique_ptr<Thread>> threads_;
+  net::WorkerThreads<Worker> threads_;
   TaskGroup tasks_;
 };
 

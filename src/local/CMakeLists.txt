@@ -4,7 +4,6 @@ drover_library(local USES api base kube net SOURCES
   agent.cpp
   api_access.cpp
   bootstrap.cpp
-  certificates.cpp
   claims.cpp
   cluster.cpp
   container_log.cpp

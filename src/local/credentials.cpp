@@ -4,7 +4,7 @@
 
 #include "base/files.h"
 #include "base/text.h"
-#include "local/certificates.h"
+#include "net/certificates.h"
 
 namespace drover::local {
 namespace {
@@ -12,11 +12,11 @@ namespace {
 struct Holder {
   std::string_view authority;
   std::string_view file;
-  Identity identity;
+  net::Identity identity;
 };
 
 std::vector<Holder> certificate_holders() {
-  using enum Identity::Role;
+  using enum net::Identity::Role;
   return {
       {"api-ca", "kube-apiserver", {loopback_server, "kube-apiserver"}},
       {"api-ca", "admin", {client, "admin", "system:masters"}},
@@ -31,27 +31,29 @@ std::vector<Holder> certificate_holders() {
   };
 }
 
-Result<> write_pair(const Folder& folder, std::string_view name, const KeyPair& pair) {
+Result<> write_pair(const Folder& folder, std::string_view name, const net::KeyPair& pair) {
   return write_file(folder.credential(name).concat(".key"), pair.key).and_then([&] {
     return write_file(folder.credential(name).concat(".crt"), pair.certificate);
   });
 }
 
 // An authority on the stored key, or on a new one if that is missing or unusable.
-Result<KeyPair> renew_authority(const Folder& folder, std::string_view name) {
+Result<net::KeyPair> renew_authority(const Folder& folder, std::string_view name) {
   const std::string subject = fmt::format("drover-{}", name);
-  const auto certify_key = [&](std::string key) { return make_authority(subject, std::move(key)); };
+  const auto certify_key = [&](std::string key) {
+    return net::make_authority(subject, std::move(key));
+  };
   auto pair = read_file(folder.credential(name).concat(".key")).and_then(certify_key);
-  if (!pair) pair = generate_key().and_then(certify_key);
+  if (!pair) pair = net::generate_key().and_then(certify_key);
   if (!pair) return pair;
   return write_pair(folder, name, *pair).transform([&] { return *pair; });
 }
 
-Result<> write_holder(const Folder& folder, const Holder& holder, const KeyPair& authority,
+Result<> write_holder(const Folder& folder, const Holder& holder, const net::KeyPair& authority,
                       std::uint16_t api_port) {
-  const auto pair = issue_certificate(authority, holder.identity);
+  const auto pair = net::issue_certificate(authority, holder.identity);
   if (!pair) return Failure(pair.error());
-  if (holder.authority != "api-ca" || holder.identity.role != Identity::Role::client) {
+  if (holder.authority != "api-ca" || holder.identity.role != net::Identity::Role::client) {
     return write_pair(folder, holder.file, *pair);
   }
   const std::string kubeconfig =
@@ -69,7 +71,7 @@ Result<> write_holder(const Folder& folder, const Holder& holder, const KeyPair&
 }  // namespace
 
 Result<> write_credentials(const Folder& folder, std::uint16_t api_port) {
-  std::map<std::string_view, KeyPair> authorities;
+  std::map<std::string_view, net::KeyPair> authorities;
   for (const std::string_view name : {"api-ca", "etcd-ca", "node-ca", "tokens"}) {
     auto renewed = renew_authority(folder, name);
     if (!renewed) return Failure(renewed.error());

@@ -42,15 +42,18 @@ Result<Fd> Stream::start_connecting(const SocketAddress& address) {
   Fd socket(::socket(address.family(), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   if (!socket) return system_failure("socket");
   set_option(socket.get(), IPPROTO_TCP, TCP_NODELAY, 1);
-  // A machine that vanishes sends no reset. This notices within 30 s, however slow the answer.
-  set_option(socket.get(), SOL_SOCKET, SO_KEEPALIVE, 1);
-  set_option(socket.get(), IPPROTO_TCP, TCP_KEEPIDLE, 15);
-  set_option(socket.get(), IPPROTO_TCP, TCP_KEEPINTVL, 5);
-  set_option(socket.get(), IPPROTO_TCP, TCP_KEEPCNT, 3);
+  detect_vanishing(socket.get());
   if (::connect(socket.get(), address.get(), address.size()) != 0 && errno != EINPROGRESS) {
     return system_failure("connect");
   }
   return socket;
+}
+
+void Stream::detect_vanishing(int socket) {
+  set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
+  set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, 15);
+  set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, 5);
+  set_option(socket, IPPROTO_TCP, TCP_KEEPCNT, 3);
 }
 
 Task<Result<>> Stream::connected(Instant deadline) {

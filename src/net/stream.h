@@ -27,6 +27,9 @@ class Stream {
   static Result<Fd> start_connecting(const SocketAddress& address);
   Task<Result<>> connected(Instant deadline);
 
+  // A machine that vanishes sends no reset. This notices within 30 s, however slow the answer.
+  static void detect_vanishing(int socket);
+
   // On a stream that already has TLS this adds a second layer, as a tunnel through a proxy needs.
   Task<Result<>> start_tls_client(const TlsContext& context, std::string server_name,
                                   Instant deadline);
@@ -81,6 +84,9 @@ class Stream {
 
   // Whether it is open with nothing unread, as an idle connection should be.
   bool is_quiet();
+
+  // Notified by the kernel's news. A task that reads and writes alone can wait for just this.
+  Event& changed() { return socket_.changed; }
 
   int fd() const { return socket_.fd(); }
 

@@ -1,5 +1,6 @@
 #include "net/tls.h"
 
+#include <algorithm>
 #include <array>
 
 #include <openssl/err.h>
@@ -10,6 +11,7 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "net/certificates.h"
 
 namespace drover::net {
 namespace {
@@ -82,6 +84,45 @@ Result<> present(SSL_CTX* context, std::string_view certificate_pem, std::string
   return {};
 }
 
+int choose_http2(SSL* /*connection*/, const unsigned char** chosen, unsigned char* size,
+                 const unsigned char* offered, unsigned int offered_size, void* /*data*/) {
+  static constexpr std::array<unsigned char, 3> ours{2, 'h', '2'};
+  unsigned char* found = nullptr;
+  if (SSL_select_next_proto(&found, size, ours.data(), ours.size(), offered, offered_size) !=
+      OPENSSL_NPN_NEGOTIATED) {
+    return SSL_TLSEXT_ERR_ALERT_FATAL;
+  }
+  *chosen = found;
+  return SSL_TLSEXT_ERR_OK;
+}
+
+// As in Go, the suites of TLS 1.3 may be named and cannot be turned off.
+Result<> choose_ciphers(SSL_CTX* context, const std::vector<std::string>& suites) {
+  std::string list;
+  for (std::string suite : suites) {
+    if (suite.ends_with("_POLY1305")) suite += "_SHA256";  // Go's older spelling.
+    const std::string_view name = OPENSSL_cipher_name(suite.c_str());
+    if (name == "(NONE)") return fail("{:?} is not a TLS cipher suite", suite);
+    if (name != suite) list.append(name).append(":");
+  }
+  if (list.empty()) list = "ECDHE+AESGCM:ECDHE+CHACHA20";
+  if (SSL_CTX_set_cipher_list(context, list.c_str()) == 1) return {};
+  return fail("none of the TLS cipher suites can be used: {}", take_tls_error());
+}
+
+Result<> configure(SSL_CTX* context, const TlsServerOptions& options) {
+  // Older versions are known so that manifests that name them start. HTTP/2 forbids their use.
+  static constexpr std::array<std::string_view, 4> up_to_1_2{"", "VersionTLS10", "VersionTLS11",
+                                                             "VersionTLS12"};
+  if (options.min_version == "VersionTLS13") {
+    SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION);
+  } else if (!std::ranges::contains(up_to_1_2, options.min_version)) {
+    return fail("{:?} is not a TLS version: use VersionTLS12 or VersionTLS13", options.min_version);
+  }
+  if (options.http2) SSL_CTX_set_alpn_select_cb(context, choose_http2, nullptr);
+  return choose_ciphers(context, options.cipher_suites);
+}
+
 SSL_CTX* new_context(bool server) {
   OPENSSL_init_ssl(OPENSSL_INIT_NO_LOAD_CONFIG, nullptr);  // Again a path in the build environment.
   return SSL_CTX_new(server ? TLS_server_method() : TLS_client_method());
@@ -121,12 +162,13 @@ Result<std::shared_ptr<const TlsContext>> TlsContext::client(const TlsClientOpti
   return made;
 }
 
-Result<std::shared_ptr<const TlsContext>> TlsContext::server(
-    std::string_view certificate_pem, std::string_view key_pem,
-    std::string_view client_authority_pem) {
+Result<std::shared_ptr<const TlsContext>> TlsContext::server(std::string_view certificate_pem,
+                                                             std::string_view key_pem,
+                                                             std::string_view client_authority_pem,
+                                                             const TlsServerOptions& options) {
   auto made = std::make_shared<const TlsContext>(TlsContext(true));
-  SSL_CTX_set_cipher_list(made->native(), "ECDHE+AESGCM:ECDHE+CHACHA20");
-  Result<> ready = present(made->native(), certificate_pem, key_pem);
+  Result<> ready = configure(made->native(), options);
+  if (ready) ready = present(made->native(), certificate_pem, key_pem);
   if (ready && !client_authority_pem.empty()) {
     SSL_CTX_set_verify(made->native(), SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, nullptr);
     SSL_CTX_set_options(made->native(), SSL_OP_NO_TICKET);  // Resuming would skip the check.
@@ -136,15 +178,30 @@ Result<std::shared_ptr<const TlsContext>> TlsContext::server(
   return made;
 }
 
+Result<std::shared_ptr<const TlsContext>> TlsContext::self_signed(const TlsServerOptions& options) {
+  // RSA, which takes a tenth of a second to make, only for those whose suites need it.
+  const auto needs_rsa = [](std::string_view suite) { return suite.contains("_RSA_"); };
+  const auto pair = make_self_signed(
+      std::ranges::any_of(options.cipher_suites, needs_rsa) ? KeyKind::rsa : KeyKind::p256);
+  if (!pair) return Failure(pair.error());
+  return server(pair->certificate, pair->key, {}, options);
+}
+
 Result<bool> ReloadingCertificate::reload() {
   const auto certificate = read_file(certificate_path_);
   if (!certificate) return Failure(certificate.error());
   const auto key = read_file(key_path_);
   if (!key) return Failure(key.error());
-  if (current() && *certificate + *key == loaded_) return false;
-  auto context = TlsContext::server(*certificate, *key);
+  Result<std::string> authority;
+  if (!client_authority_path_.empty()) {
+    authority = read_file(client_authority_path_);
+    if (!authority) return Failure(authority.error());
+    if (authority->empty()) return fail("{} is empty", client_authority_path_.native());
+  }
+  if (current() && *certificate + *key + *authority == loaded_) return false;
+  auto context = TlsContext::server(*certificate, *key, *authority, options_);
   if (!context) return wrap(context.error(), certificate_path_.native());
-  loaded_ = *certificate + *key;
+  loaded_ = *certificate + *key + *authority;
   const std::scoped_lock lock(mutex_);
   context_ = std::move(*context);
   return true;

@@ -1,4 +1,4 @@
-drover_test(kube USES kube local SOURCES
+drover_test(kube USES kube SOURCES
   client_test.cpp
   codec_test.cpp
   config_test.cpp

@@ -1,6 +1,6 @@
 #include "kube/credentials.h"
 
-#include "local/certificates.h"
+#include "net/certificates.h"
 #include "net/server.h"
 #include "tests/unit/kube/fixtures.h"
 
@@ -39,11 +39,11 @@ Task<> echo_request(net::Exchange& exchange) {
 
 TEST_F(CredentialFiles, LetAClientFollowANewAuthority) {
   const auto new_authority = [] {
-    return must(local::make_authority("test", must(local::generate_key())));
+    return must(net::make_authority("test", must(net::generate_key())));
   };
-  const local::KeyPair authority = new_authority();
+  const net::KeyPair authority = new_authority();
   const auto pair =
-      must(local::issue_certificate(authority, {local::Identity::Role::loopback_server, "server"}));
+      must(net::issue_certificate(authority, {net::Identity::Role::loopback_server, "server"}));
   auto tls = must(net::TlsContext::server(pair.certificate, pair.key));
   net::HttpServer server(echo_request, {.tls = [&] { return tls; }});
   net::Listener listener = must(net::Listener::open({"127.0.0.1", 0}));

@@ -1,4 +1,4 @@
-#include "local/certificates.h"
+#include "net/certificates.h"
 
 #include <memory>
 #include <span>
@@ -9,7 +9,7 @@
 
 #include "net/tls.h"
 
-namespace drover::local {
+namespace drover::net {
 namespace {
 
 using Bio = std::unique_ptr<BIO, decltype(&BIO_free)>;
@@ -33,6 +33,8 @@ constexpr Extension server_extensions[] = {{NID_basic_constraints, "critical,CA:
                                            {NID_authority_key_identifier, "keyid"},
                                            {NID_ext_key_usage, "serverAuth"},
                                            {NID_subject_alt_name, "IP:127.0.0.1,DNS:localhost"}};
+constexpr Extension nameless_extensions[] = {{NID_basic_constraints, "critical,CA:FALSE"},
+                                             {NID_ext_key_usage, "serverAuth"}};
 
 Bio pem_source(const std::string& pem) {
   return {BIO_new_mem_buf(pem.c_str(), static_cast<int>(pem.size())), BIO_free};
@@ -59,12 +61,14 @@ bool add_name_part(X509& certificate, const char* field, std::string_view text) 
 
 bool describe_subject(X509& certificate, const Identity& identity, EVP_PKEY* key) {
   std::uint64_t serial = 0;
+  ASN1_TIME* end = X509_getm_notAfter(&certificate);
   return key != nullptr && X509_set_version(&certificate, X509_VERSION_3) == 1 &&
          RAND_bytes(reinterpret_cast<unsigned char*>(&serial), sizeof serial) == 1 &&
          ASN1_INTEGER_set_uint64(X509_get_serialNumber(&certificate), serial | 1U) == 1 &&
          ASN1_TIME_set_string_X509(X509_getm_notBefore(&certificate), "19700101000000Z") == 1 &&
          // RFC 5280's date for "no expiry".
-         ASN1_TIME_set_string_X509(X509_getm_notAfter(&certificate), "99991231235959Z") == 1 &&
+         (identity.days == 0 ? ASN1_TIME_set_string_X509(end, "99991231235959Z") == 1
+                             : X509_time_adj_ex(end, identity.days, 0, nullptr) != nullptr) &&
          add_name_part(certificate, "O", identity.group) &&
          add_name_part(certificate, "CN", identity.name) && X509_set_pubkey(&certificate, key) == 1;
 }
@@ -90,7 +94,7 @@ Result<KeyPair> certify(const Identity& identity, std::string key, X509* issuer,
   if (!made || !sink || !describe_subject(*made, identity, read_key(key).get()) ||
       !sign(*made, issuer != nullptr ? *issuer : *made, read_key(issuer_key).get(), extensions) ||
       PEM_write_bio_X509(sink.get(), made.get()) != 1) {
-    return fail("cannot make a certificate for {}: {}", identity.name, net::take_tls_error());
+    return fail("cannot make a certificate for {}: {}", identity.name, take_tls_error());
   }
   return KeyPair{.certificate = text_of(sink), .key = std::move(key)};
 }
@@ -100,15 +104,18 @@ void start_openssl() { OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG, nullptr)
 
 }  // namespace
 
-Result<std::string> generate_key() {
+Result<std::string> generate_key(KeyKind kind) {
   start_openssl();
-  const PrivateKey key(EVP_PKEY_Q_keygen(nullptr, nullptr, "EC", "P-256"), EVP_PKEY_free);
+  const PrivateKey key(kind == KeyKind::rsa
+                           ? EVP_PKEY_Q_keygen(nullptr, nullptr, "RSA", std::size_t{3072})
+                           : EVP_PKEY_Q_keygen(nullptr, nullptr, "EC", "P-256"),
+                       EVP_PKEY_free);
   const Bio sink(BIO_new(BIO_s_mem()), BIO_free);
   // The traditional form, because the API server finds a public key in no other.
   if (!key || !sink ||
       PEM_write_bio_PrivateKey_traditional(sink.get(), key.get(), nullptr, nullptr, 0, nullptr,
                                            nullptr) != 1) {
-    return fail("cannot generate a key: {}", net::take_tls_error());
+    return fail("cannot generate a key: {}", take_tls_error());
   }
   return text_of(sink);
 }
@@ -120,17 +127,23 @@ Result<KeyPair> make_authority(std::string_view name, std::string key) {
                  authority_extensions);
 }
 
+Result<KeyPair> make_self_signed(KeyKind kind) {
+  const auto key = generate_key(kind);
+  if (!key) return Failure(key.error());
+  return certify({.group = "Drover", .days = 3653}, *key, nullptr, *key, nameless_extensions);
+}
+
 Result<KeyPair> issue_certificate(const KeyPair& authority, const Identity& identity) {
   auto key = generate_key();
   if (!key) return Failure(key.error());
   const Certificate issuer(
       PEM_read_bio_X509(pem_source(authority.certificate).get(), nullptr, nullptr, nullptr),
       X509_free);
-  if (!issuer) return fail("the authority is not a certificate: {}", net::take_tls_error());
+  if (!issuer) return fail("the authority is not a certificate: {}", take_tls_error());
   return certify(identity, std::move(*key), issuer.get(), authority.key,
                  identity.role == Identity::Role::client
                      ? std::span<const Extension>(client_extensions)
                      : std::span<const Extension>(server_extensions));
 }
 
-}  // namespace drover::local
+}  // namespace drover::net

@@ -1,0 +1,188 @@
+#include "picker/scheduling.h"
+
+namespace drover::picker {
+namespace {
+
+// Larger bodies are parsed on another thread, because they would hold up this worker's streams.
+constexpr std::size_t largest_inline_parse = 2U << 20U;
+
+using Parsed = std::expected<routing::Request, routing::BadRequest>;
+
+Task<Parsed> parse_elsewhere(const routing::Api& api, std::shared_ptr<const Inbound> inbound) {
+  return in_thread([&api, inbound = std::move(inbound)] {
+    return routing::parse_request(api, inbound->body());
+  });
+}
+
+// The request's model as the engine will see it, and how it ranks.
+RequestLabels apply_rules(const routing::PoolRules& rules, const routing::Controls& controls,
+                          std::string_view model, Random& random) {
+  RequestLabels labels{.model = model,
+                       .target_model = model,
+                       .tenant = controls.fairness_id,
+                       .priority = rules.priority_of(controls.objective, model)};
+  if (model.empty()) return labels;
+  if (const routing::Rewrite* rule = rules.rewrite_for(model)) {
+    labels.rewrite = rule->name;
+    labels.target_model = rule->choose(random);
+  } else if (!controls.model_rewrite.empty()) {
+    labels.target_model = controls.model_rewrite;
+  }
+  return labels;
+}
+
+std::optional<std::vector<std::string_view>> subset_of(const Inbound& inbound,
+                                                       const Options& options) {
+  if (options.conformance) {
+    const std::string_view chosen = inbound.header("test-epp-endpoint-selection");
+    if (!chosen.empty()) return split(chosen, ',');
+  }
+  return options.subset_filter ? read_subset(inbound.subset_hint()) : std::nullopt;
+}
+
+QueueOutcome outcome_of(const routing::Admission& admission) {
+  if (admission) return QueueOutcome::dispatched;
+  switch (admission.error()) {
+    case routing::Denial::queue_full:
+      return QueueOutcome::full;
+    case routing::Denial::expired:
+      return QueueOutcome::expired;
+    case routing::Denial::no_endpoints:
+      return QueueOutcome::no_endpoints;
+    default:  // It had its turn, and the pick failed.
+      return QueueOutcome::dispatched;
+  }
+}
+
+// Awaits an admission, and keeps the errand's record of it.
+class Turn {
+ public:
+  Turn(Task<routing::Admission> admit, const Errand& errand, bool queueing)
+      : admit_(std::move(admit)), errand_(&errand), queueing_(queueing) {}
+
+  bool await_ready() const { return false; }
+
+  bool await_suspend(std::coroutine_handle<> caller) {
+    const Instant start = queueing_ ? Instant::clock::now() : Instant();
+    errand_->waiting = admit_.await_suspend(caller);
+    if (queueing_) errand_->account.enter_queue(Instant::clock::now() - start);
+    return errand_->waiting;
+  }
+
+  routing::Admission await_resume() {
+    errand_->waiting = false;
+    routing::Admission admission = admit_.await_resume();
+    errand_->account.leave_queue(outcome_of(admission));
+    return admission;
+  }
+
+ private:
+  Task<routing::Admission> admit_;
+  const Errand* errand_;
+  bool queueing_;
+};
+
+// Finds a request's route in whichever table is the newest.
+struct RouteFinder {
+  std::shared_ptr<const routing::Route> route() const {
+    const routing::PoolRoutes* found = worker.find_pool(pool);
+    if (found == nullptr) return nullptr;
+    return worker.options().by_model ? found->route_for(model) : found->any;
+  }
+
+  Duration patience() const {
+    const routing::FlowOptions& flow = worker.shared().balancer->flow();
+    return flow.patience_for_endpoint().value_or(worker.options().hold_timeout);
+  }
+
+  routing::RouteSource source() const {
+    return {worker.replaced, [this] { return route(); },
+            [this](const routing::Route&) { return patience(); }};
+  }
+
+  Worker& worker;
+  std::string_view pool;
+  std::string_view model;
+};
+
+std::unexpected<Refusal> no_such_pool(std::string_view pool) {
+  return std::unexpected(Refusal::unavailable(
+      fmt::format("the pool {:?} does not exist", truncate(pool, 320)), "rejected-no-endpoints"));
+}
+
+}  // namespace
+
+Task<std::expected<Decision, Refusal>> schedule(Worker& worker, Errand errand) {
+  const Options& options = worker.options();
+  routing::Balancer& balancer = *worker.shared().balancer;
+  const Inbound& inbound = *errand.inbound;
+  const std::string_view body = inbound.body();
+
+  const routing::Api* api = routing::api_for(inbound.path());
+  Parsed parsed;
+  if (api != nullptr && errand.view >= BodyView::start) {
+    if (body.size() <= largest_inline_parse) {
+      parsed = routing::parse_request(*api, body);
+    } else {
+      parsed = co_await parse_elsewhere(*api, errand.inbound);
+    }
+    if (!parsed && errand.view == BodyView::start) parsed = routing::Request();
+    if (!parsed) co_return std::unexpected(Refusal::bad_request(parsed.error().message));
+  } else if (!body.empty() && !options.passthrough && !options.conformance) {
+    co_return std::unexpected(Refusal::bad_request(
+        fmt::format("no parser knows the path {:?}", truncate(inbound.path(), 200))));
+  }
+  const routing::Request& request = *parsed;
+
+  const routing::PoolRoutes* found = worker.find_pool(errand.pool);
+  if (found == nullptr) co_return no_such_pool(errand.pool);
+  auto pool = found->any;  // The labels point into its rules.
+  const routing::Controls controls = routing::read_controls(inbound.headers());
+  RequestLabels labels = apply_rules(pool->traits->rules, controls, request.model, worker.random());
+  labels.pool = worker.shared().pool_label(errand.pool);
+  const RouteFinder finder{worker, errand.pool, labels.target_model};
+  auto route = finder.route();
+
+  const auto subset = subset_of(inbound, options);
+  routing::Query query{.prompt = &request.prompt,
+                       .model = labels.target_model,
+                       .headers = inbound.headers(),
+                       .subset = subset,
+                       .only_if_cached = controls.only_if_cached,
+                       .priority = labels.priority,
+                       .tenant = controls.fairness_id,
+                       .bytes = body.size(),
+                       .ttft_target = controls.ttft_target,
+                       .streamed = request.streamed && errand.first_byte_shows,
+                       .output_limit = request.output_limit};
+  if (errand.view == BodyView::absent) {
+    routing::Admission picked = balancer.pick(*route, query);
+    if (!picked) co_return std::unexpected(Refusal::of(picked.error()));
+    co_return Decision{std::move(*picked), std::move(pool), std::move(*parsed)};
+  }
+
+  errand.account.open(labels, body.size());
+  std::optional<routing::TokenPrompt> tokens;
+  if (worker.tokenizer() != nullptr && !request.model.empty()) {
+    const discovery::Tokenizer::Subject subject{
+        *route, *api, body, request, labels.target_model, inbound.header("authorization")};
+    tokens = co_await worker.tokenizer()->tokenize(subject);
+    if (tokens) query.tokens = &*tokens;
+    route = finder.route();
+    if (!route) co_return no_such_pool(errand.pool);
+  }
+
+  const routing::RouteSource source = finder.source();
+  routing::Admission admission = co_await Turn(balancer.admit(std::move(route), query, source),
+                                               errand, balancer.flow().queueing);
+  if (!admission) {
+    errand.account.not_picked();
+    co_return std::unexpected(Refusal::of(admission.error()));
+  }
+  errand.account.picked(*admission, request.prompt.tokens());
+  std::string rewritten(labels.target_model == request.model ? "" : labels.target_model);
+  co_return Decision{std::move(*admission), std::move(pool), std::move(*parsed),
+                     std::move(rewritten)};
+}
+
+}  // namespace drover::picker
