@@ -52,6 +52,7 @@ std::string describe_stats(const Instance& instance) {
       {"cached_tokens", engine.totals().cached_tokens},
       {"generated_tokens", engine.totals().generated_tokens},
       {"bytes_written", stats.bytes_written},
+      {"kv_subscribers", instance.kv_events ? instance.kv_events->subscribers() : 0},
       {"paths", std::move(paths)},
       {"last_request", stats.last_request ? describe_request(*stats.last_request) : nullptr}});
 }
@@ -77,6 +78,15 @@ void Endpoint::listen(net::Listener listener) {
     ++instance_.stats.connections;
     server_->adopt(std::move(socket));
   }));
+}
+
+Result<> Endpoint::publish_kv_events(std::size_t index) {
+  const Options& options = instance_.options;
+  if (!options.kv_events.port && options.kv_events.connect.empty()) return {};
+  instance_.kv_events = std::make_unique<KvPublisher>(options, address_);
+  instance_.runner.change(
+      [&](Engine& engine) { engine.observe_cache(instance_.kv_events->observer()); });
+  return instance_.kv_events->open(index);
 }
 
 Result<> Endpoint::inject(const Fault& fault) {

@@ -15,6 +15,10 @@ class Endpoint {
 
   const net::HostPort& address() const { return address_; }
 
+  // Does nothing unless the options ask for KV events.
+  Result<> publish_kv_events(std::size_t index);
+  const KvPublisher* kv_events() const { return instance_.kv_events.get(); }
+
   Result<> inject(const Fault& fault);
 
   // Answers GET /sim/stats and POST /sim/faults, whichever port they came by.

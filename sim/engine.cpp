@@ -89,7 +89,8 @@ void Engine::admit_next(Instant now) {
   sequence.admitted_ = now;
   sequence.cached_tokens = hold->shared * options_.block_size;
   const auto uncached = static_cast<double>(sequence.prompt_tokens - sequence.cached_tokens);
-  const double seconds = options_.prefill_rate > 0 ? uncached / options_.prefill_rate : 0;
+  const bool takes_time = options_.prefill_rate > 0 && !sequence.prefilled_elsewhere;
+  const double seconds = takes_time ? uncached / options_.prefill_rate : 0;
   sequence.next_token_ = next_tokens_.emplace(now + from_seconds(seconds), &sequence);
 }
 
@@ -97,7 +98,8 @@ void Engine::end_prefill(Sequence& sequence, Instant now) {
   prefilling_ = false;
   sequence.state = State::decoding;
   sequence.first_token_ = now;
-  cache_.publish(sequence.blocks, sequence.hold_);
+  const std::size_t first_new = cache_.publish(sequence.blocks, sequence.hold_);
+  if (sequence.on_stored && first_new < sequence.blocks.size()) sequence.on_stored(first_new);
   totals_.prompt_tokens += sequence.prompt_tokens;
   totals_.cached_tokens += sequence.cached_tokens;
   totals_.step_size.observe(sequence.prompt_tokens - sequence.cached_tokens);

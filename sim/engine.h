@@ -34,7 +34,9 @@ struct Sequence : IntrusiveHook {
   bool stops_by_itself = false;   // Rather than at the request's limit.
   std::vector<BlockHash> blocks;
   std::string adapter;
-  std::function<void()> on_progress;  // Must not call the engine.
+  bool prefilled_elsewhere = false;            // So its prompt takes no time.
+  std::function<void()> on_progress;           // Must not call the engine.
+  std::function<void(std::size_t)> on_stored;  // Likewise. Its blocks from there on are new.
 
   State state = State::unseen;
   std::size_t cached_tokens = 0;
@@ -99,6 +101,7 @@ class Engine {
   void resume(Instant now);
 
   void clear_prefix_cache() { cache_.clear(); }
+  void observe_cache(KvCache::Observer observer) { cache_.observe(std::move(observer)); }
 
   std::size_t running() const { return next_tokens_.size(); }
   std::size_t waiting() const { return waiting_count_; }

@@ -25,12 +25,29 @@ Result<> open_endpoints(const Options& options, Fleet& fleet) {
     auto listener = net::Listener::open(address);
     if (!listener) return Failure(listener.error());
     Endpoint& endpoint = fleet.emplace_back(options, index, std::move(*listener));
+    if (auto opened = endpoint.publish_kv_events(index); !opened) return opened;
     for (const Fault& fault : options.faults) {
       if (fault.endpoint.value_or(index) != index) continue;
       if (const auto added = endpoint.inject(fault); !added) return wrap(added.error(), "--fault");
     }
   }
   return {};
+}
+
+boost::json::object describe_fleet(const Options& options, const Fleet& fleet) {
+  boost::json::array addresses;
+  boost::json::array events;
+  boost::json::array replays;
+  for (const Endpoint& endpoint : fleet) {
+    addresses.emplace_back(endpoint.address().text());
+    if (endpoint.kv_events() == nullptr) continue;
+    events.emplace_back(endpoint.kv_events()->address());
+    replays.emplace_back(endpoint.kv_events()->replay_address());
+  }
+  boost::json::object ready{{"simulated", true}, {"endpoints", std::move(addresses)}};
+  if (options.kv_events.port) ready["kv_events"] = std::move(events);
+  if (options.kv_events.replay_port) ready["kv_replay"] = std::move(replays);
+  return ready;
 }
 
 Task<> serve_control(Fleet& fleet, net::Exchange& exchange) {
@@ -60,9 +77,7 @@ Task<Result<>> run_fleet(const Options& options) {
 
   Fleet fleet;
   if (auto opened = open_endpoints(options, fleet); !opened) co_return opened;
-  boost::json::array addresses;
-  for (const Endpoint& endpoint : fleet) addresses.emplace_back(endpoint.address().text());
-  boost::json::object ready{{"simulated", true}, {"endpoints", std::move(addresses)}};
+  boost::json::object ready = describe_fleet(options, fleet);
 
   net::HttpServer control([&](net::Exchange& exchange) { return serve_control(fleet, exchange); });
   if (options.control_listen) {

@@ -61,13 +61,20 @@ std::expected<Inference, Refusal> accept_request(Call& call, Api api) {
   return std::move(*request);
 }
 
-std::string tokenize_body(std::string prompt, std::size_t max_model_len) {
-  std::vector<std::uint32_t> ids(tokens_in(prompt));
-  prompt.resize(ids.size() * bytes_per_token);
-  std::ranges::copy(std::as_bytes(std::span(prompt)),
-                    std::as_writable_bytes(std::span(ids)).begin());
+std::string tokenize_body(std::string_view prompt, std::size_t max_model_len) {
+  const std::vector<std::uint32_t> ids = token_ids(prompt);
   return fmt::format(R"({{"count":{},"max_model_len":{},"tokens":[{}],"token_strs":null}})",
                      ids.size(), max_model_len, fmt::join(ids, ","));
+}
+
+// What a prefiller adds to its answer, for the sidecar to pass on to the decoder.
+void add_transfer_params(std::string& body, const Instance& instance) {
+  const auto address = net::HostPort::parse(instance.address);
+  body.insert(body.size() - 1,
+              fmt::format(R"(,"kv_transfer_params":{{"do_remote_prefill":true,)"
+                          R"("do_remote_decode":false,"remote_block_ids":[],)"
+                          R"("remote_engine_id":"{}","remote_host":"{}","remote_port":{}}})",
+                          instance.address, address->host, address->port));
 }
 
 // A request's sequences. Destroying it aborts those that have not ended.
@@ -86,10 +93,15 @@ class Job {
           generates ? request.max_tokens.value_or(std::min(options.output_tokens, room)) : 0;
       choice.stops_by_itself = !request.max_tokens && options.output_tokens <= room;
       choice.adapter = adapter;
+      choice.prefilled_elsewhere = request.remote_prefill;
       choice.on_progress = [this] { progress_.notify_all(); };
       if (!options.prefix_cache) continue;
       choice.blocks =
           hash_blocks(prompt, options.engine.block_size, adapter + '\0' + request.cache_salt);
+      if (!instance.kv_events) continue;
+      choice.on_stored = [this, &choice, &prompt, &request](std::size_t first) {
+        instance_.kv_events->stored(choice, first, prompt, request.cache_salt);
+      };
     }
   }
   Job(const Job&) = delete;
@@ -204,6 +216,21 @@ std::unique_ptr<Answer> answer_for(Api api, const Generation& generation) {
 
 }  // namespace
 
+Task<> serve_render(Call& call, Api api) {
+  if (!call.instance.options.render_routes) {
+    co_return co_await refuse(call, api, {403, "Forbidden", "This needs --enable-scale-out."});
+  }
+  const auto request = accept_request(call, api);
+  if (!request) co_return co_await refuse(call, api, request.error());
+  const auto rendered =
+      request->prompts | std::views::transform([&](const std::string& prompt) {
+        return fmt::format(R"({{"token_ids":[{}],"features":null,"model":{}}})",
+                           fmt::join(token_ids(prompt), ","), json_string(request->model));
+      });
+  std::string body = fmt::format("{}", fmt::join(rendered, ","));
+  co_await send_whole(call, api == Api::chat ? std::move(body) : '[' + body + ']');
+}
+
 Task<> serve_inference(Call& call, Api api) {
   Instance& instance = call.instance;
   auto request = accept_request(call, api);
@@ -223,7 +250,7 @@ Task<> serve_inference(Call& call, Api api) {
                         .model = json_string(request->model),
                         .created = static_cast<std::int64_t>(unix_seconds())};
   if (request->stream) {
-    request->prompts.clear();  // A stream may stay open for long.
+    if (!instance.kv_events) request->prompts.clear();  // A stream may stay open for long.
     const auto answer = answer_for(api, generation);
     co_return co_await send_stream(call, job, generation, *answer);
   }
@@ -232,6 +259,7 @@ Task<> serve_inference(Call& call, Api api) {
   while (!job.ended()) co_await job.progress();
   std::string body =
       api == Api::embeddings ? embeddings_body(generation) : answer_for(api, generation)->whole();
+  if (request->remote_decode) add_transfer_params(body, instance);
   co_await send_whole(call, std::move(body));
 }
 

@@ -3,11 +3,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <tuple>
 
 #include "net/head.h"
+#include "sim/kv_publisher.h"
 #include "sim/options.h"
 #include "sim/runner.h"
 
@@ -64,7 +66,8 @@ struct Instance {
   Instance(const Options& shared, std::size_t index, std::string own_address)
       : options(shared),
         address(std::move(own_address)),
-        runner(shared.engine),
+        engine_options(shared.engine_of(index)),
+        runner(engine_options),
         faults(shared.seed + index) {}
 
   // Call when the batch may have changed.
@@ -73,6 +76,8 @@ struct Instance {
   const Options& options;
   std::string address;
   double started = unix_seconds();
+  EngineOptions engine_options;
+  std::unique_ptr<KvPublisher> kv_events;  // Null unless they are published.
   Runner runner;
   Faults faults;
   Random ids = fresh_random();

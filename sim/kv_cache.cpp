@@ -1,10 +1,17 @@
 #include "sim/kv_cache.h"
 
+#include <algorithm>
 #include <ranges>
 
 #include <xxhash.h>
 
 namespace drover::sim {
+
+std::vector<std::uint32_t> token_ids(std::string_view text) {
+  std::vector<std::uint32_t> ids(divide_up(text.size(), bytes_per_token));
+  std::ranges::copy(std::as_bytes(std::span(text)), std::as_writable_bytes(std::span(ids)).begin());
+  return ids;
+}
 
 std::vector<BlockHash> hash_blocks(std::string_view prompt, std::size_t block_size,
                                    std::string_view salt) {
@@ -32,17 +39,20 @@ std::optional<KvCache::Hold> KvCache::acquire(std::span<const BlockHash> prefix,
 
   for (const BlockHash hash : prefix.first(hits)) pin(hash);
   held_ += blocks - hits;
-  evict_down_to(capacity_ - held_);
+  evict_down_to(capacity_ - held_, true);
   return Hold{.shared = hits, .own = blocks - hits};
 }
 
-void KvCache::publish(std::span<const BlockHash> prompt, Hold& hold) {
+std::size_t KvCache::publish(std::span<const BlockHash> prompt, Hold& hold) {
+  std::size_t known = hold.shared;
+  while (known < prompt.size() && blocks_.contains(prompt[known])) ++known;
   for (const BlockHash hash : prompt.subspan(hold.shared)) {
     --hold.own;
     --held_;
     ++hold.shared;
     pin(hash);
   }
+  return known;
 }
 
 void KvCache::release(std::span<const BlockHash> prompt, Hold hold) {
@@ -56,6 +66,11 @@ void KvCache::release(std::span<const BlockHash> prompt, Hold hold) {
   }
 }
 
+void KvCache::clear() {
+  evict_down_to(0, false);
+  if (observer_.cleared) observer_.cleared();
+}
+
 void KvCache::pin(BlockHash hash) {
   Block& block = blocks_[hash];
   block.hash = hash;
@@ -66,10 +81,11 @@ void KvCache::pin(BlockHash hash) {
   --idle_count_;
 }
 
-void KvCache::evict_down_to(std::size_t count) {
+void KvCache::evict_down_to(std::size_t count, bool one_by_one) {
   for (; idle_count_ > count; --idle_count_) {
     const BlockHash oldest = idle_.front().hash;
     blocks_.erase(oldest);
+    if (one_by_one && observer_.evicted) observer_.evicted(oldest);
   }
 }
 

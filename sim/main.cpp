@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstdio>
 #include <exception>
 
@@ -37,14 +38,18 @@ void add_server_flags(CLI::App& app, Options& options) {
 void add_engine_flags(CLI::App& app, Options& options) {
   EngineOptions& engine = options.engine;
   app.option_defaults()->group("Engine, for each endpoint");
-  app.add_option("--prefill-rate", engine.prefill_rate, "Prompt tokens a second; 0 takes no time");
+  app.add_option("--prefill-rate", options.prefill_rates,
+                 "Prompt tokens a second; 0 takes no time. A list gives each endpoint its own")
+      ->delimiter(',');
   add_duration(app, "--decode-time", engine.decode_time, "Between a sequence's tokens");
   add_duration(app, "--decode-growth", engine.decode_growth, "Added for each other that runs");
   add_count(app, "--max-batch", engine.max_batch, "Sequences that run at once; the rest wait");
   add_count(app, "--max-model-len", options.max_model_len, "Tokens of prompt and answer together");
   add_count(app, "--output-tokens", options.output_tokens, "Of an answer that is given no limit");
   add_count(app, "--block-size", engine.block_size, "Tokens in a block of the KV cache", 65536);
-  add_count(app, "--kv-blocks", engine.kv_blocks, "Blocks in the KV cache");
+  app.add_option("--kv-blocks", options.kv_blocks, "Blocks in the KV cache, or a list likewise")
+      ->delimiter(',')
+      ->check(CLI::Range(1UZ, 1'000'000'000UZ).description(""));
   app.add_flag_callback(
       "--no-prefix-cache", [&] { options.prefix_cache = false; }, "Neither hash nor reuse prompts");
   add_duration(app, "--wake-time", options.wake_time, "To bring back a sleeper's weights");
@@ -53,6 +58,19 @@ void add_engine_flags(CLI::App& app, Options& options) {
   add_duration(app, "--adapter-load-time", options.adapter_load_time, "To load an adapter");
   app.add_flag("--check-adapter-files", options.check_adapter_files,
                "Refuse an adapter whose folder vLLM would refuse");
+}
+
+void add_kv_event_flags(CLI::App& app, Options& options) {
+  KvEventOptions& events = options.kv_events;
+  app.option_defaults()->group("KV events");
+  CLI::Option* port = app.add_option("--kv-events-port", events.port,
+                                     "Publish on consecutive ports from this; 0 takes free ports");
+  app.add_option("--kv-events-connect", events.connect, "Publish by dialling this ZeroMQ address")
+      ->excludes(port);
+  app.add_option("--kv-replay-port", events.replay_port, "Replay on ports from this, likewise");
+  add_count(app, "--kv-replay-batches", events.replay_batches, "Batches kept for replay");
+  app.add_flag("--kv-events-as-arrays", events.arrays, "As older releases do, in place of maps");
+  app.add_flag("--enable-scale-out", options.render_routes, "Serve the /render routes");
 }
 
 void add_testing_flags(CLI::App& app, Options& options) {
@@ -81,20 +99,27 @@ void add_testing_flags(CLI::App& app, Options& options) {
 
 // Of the context length and the cache's size, the one that was not given yields to the other.
 Result<> settle(const CLI::App& app, Options& options) {
-  EngineOptions& engine = options.engine;
+  const EngineOptions& engine = options.engine;
+  std::size_t& fewest_blocks = *std::ranges::min_element(options.kv_blocks);
   const std::size_t blocks_needed = divide_up(options.max_model_len, engine.block_size);
-  if (app.count("--kv-blocks") == 0) engine.kv_blocks = std::max(engine.kv_blocks, blocks_needed);
-  if (engine.kv_blocks < blocks_needed) {
+  if (app.count("--kv-blocks") == 0) fewest_blocks = std::max(fewest_blocks, blocks_needed);
+  if (fewest_blocks < blocks_needed) {
     if (app.count("--max-model-len") > 0) {
       return fail("--max-model-len needs --kv-blocks of at least {}", blocks_needed);
     }
-    options.max_model_len = engine.kv_blocks * engine.block_size;
+    options.max_model_len = fewest_blocks * engine.block_size;
   }
-  if (!(engine.prefill_rate == 0 || engine.prefill_rate >= 1)) {
+  if (!std::ranges::all_of(options.prefill_rates, [](double r) { return r == 0 || r >= 1; })) {
     return fail("--prefill-rate must be 0, or at least 1");
   }
-  if (options.listen.port + options.endpoints > 65536) {
-    return fail("{} endpoints from port {} run past 65535", options.endpoints, options.listen.port);
+  const KvEventOptions& events = options.kv_events;
+  const std::uint16_t port =
+      std::max({options.listen.port, events.port.value_or(0), events.replay_port.value_or(0)});
+  if (port + options.endpoints > 65536) {
+    return fail("{} endpoints from port {} run past 65535", options.endpoints, port);
+  }
+  if (events.replay_port && !events.port && events.connect.empty()) {
+    return fail("--kv-replay-port needs --kv-events-port or --kv-events-connect");
   }
   for (const Fault& fault : options.faults) {
     if (fault.endpoint.value_or(0) >= options.endpoints) {
@@ -113,6 +138,7 @@ int run(int argc, char** argv) {
   Options options;
   add_server_flags(app, options);
   add_engine_flags(app, options);
+  add_kv_event_flags(app, options);
   add_testing_flags(app, options);
   try {
     app.parse(argc, argv);

@@ -104,7 +104,7 @@ void add_histograms(Exposition& page, const EngineTotals& totals) {
 }
 
 void add_info(Exposition& page, const Instance& instance) {
-  const EngineOptions& engine = instance.options.engine;
+  const EngineOptions& engine = instance.engine_options;
   Samples sets;
   // vLLM lists a running adapter as waiting too, and one that waits for a slot as neither.
   for (const auto& [names, time] : instance.adapter_sets) {

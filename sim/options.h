@@ -15,8 +15,24 @@ namespace drover::sim {
 // The release whose behaviour is simulated.
 inline constexpr std::string_view vllm_version = "0.32.0";
 
+struct KvEventOptions {
+  std::optional<std::uint16_t> port;
+  std::optional<std::uint16_t> replay_port;
+  std::string connect;
+  std::size_t replay_batches = 10'000;
+  bool arrays = false;
+};
+
 // The command line; `--help` describes each field.
 struct Options {
+  // The lists repeat if there are more endpoints than entries.
+  EngineOptions engine_of(std::size_t index) const {
+    EngineOptions own = engine;
+    own.prefill_rate = prefill_rates[index % prefill_rates.size()];
+    own.kv_blocks = kv_blocks[index % kv_blocks.size()];
+    return own;
+  }
+
   net::HostPort listen{"127.0.0.1", 8000};
   std::optional<net::HostPort> control_listen;
   std::size_t endpoints = 1;
@@ -26,6 +42,10 @@ struct Options {
   Duration keep_alive = 5s;
 
   EngineOptions engine;
+  std::vector<double> prefill_rates{engine.prefill_rate};
+  std::vector<std::size_t> kv_blocks{engine.kv_blocks};
+  KvEventOptions kv_events;
+  bool render_routes = false;
   bool prefix_cache = true;
   std::size_t max_model_len = 131072;
   std::size_t output_tokens = 16;

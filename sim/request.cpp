@@ -181,6 +181,10 @@ Inference read_inference(Api api, Element root, std::size_t body_size) {
   }
   if (api == Api::completions || api == Api::chat) {
     request.n = count_member(root, "n").value_or(1);
+    if (const Member transfer = member(root, "kv_transfer_params")) {
+      request.remote_decode = flag_member(*transfer, "do_remote_decode");
+      request.remote_prefill = flag_member(*transfer, "do_remote_prefill");
+    }
     if (const Member options = member(root, "stream_options")) {
       if (!request.stream) throw InvalidField("stream_options", "left out unless `stream` is true");
       request.include_usage = flag_member(*options, "include_usage");

@@ -32,7 +32,9 @@ struct Inference {
   std::size_t n = 1;
   bool stream = false;
   bool include_usage = false;
-  bool base64 = false;      // Of embeddings.
+  bool base64 = false;         // Of embeddings.
+  bool remote_decode = false;  // This and the next are from `kv_transfer_params`.
+  bool remote_prefill = false;
   std::string forced_tool;  // The function that a chat must call.
 };
 

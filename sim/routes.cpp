@@ -21,6 +21,11 @@ Task<> infer(Call& call) {
   return serve_inference(call, Which);
 }
 
+template <Api Which>
+Task<> render(Call& call) {
+  return serve_render(call, Which);
+}
+
 Task<> report_health(Call& call) { return call.respond(200, "", ""); }
 
 Task<> report_version(Call& call) {
@@ -40,6 +45,8 @@ constexpr Route vllm_routes[] = {
     {"POST", "/v1/messages", Traffic::inference, infer<Api::messages>},
     {"POST", "/v1/messages/count_tokens", Traffic::inference, infer<Api::count_tokens>},
     {"POST", "/tokenize", Traffic::other, infer<Api::tokenize>},
+    {"POST", "/v1/chat/completions/render", Traffic::other, render<Api::chat>},
+    {"POST", "/v1/completions/render", Traffic::other, render<Api::completions>},
     {"GET", "/v1/models", Traffic::models, list_models},
     {"GET", "/health", Traffic::health, report_health},
     {"GET", "/metrics", Traffic::metrics, report_metrics},

@@ -10,6 +10,7 @@ Task<> serve_vllm(Instance& instance, net::Exchange& exchange);
 
 // inference.cpp
 Task<> serve_inference(Call& call, Api api);
+Task<> serve_render(Call& call, Api api);
 
 // adapters.cpp
 Task<> list_models(Call& call);

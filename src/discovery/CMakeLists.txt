@@ -1,6 +1,5 @@
 drover_library(discovery USES api routing SOURCES
   claim_store.cpp
-  cluster_pools.cpp
   directory.cpp
   monitor.cpp)
 
@@ -33,3 +32,11 @@ drover_library(kv USES routing zmq SOURCES
   tokenizer_json.cpp)
 target_link_libraries(drover_kv PUBLIC ${MSGPACK_LIBRARY})
 set_target_properties(drover_kv PROPERTIES UNITY_BUILD_BATCH_SIZE 7)
+
+# The EndpointPickerConfig, and the file of endpoints that it may name.
+drover_library(config USES plugins SOURCES
+  endpoints_file.cpp
+  router_config.cpp
+  router_config_data.cpp
+  router_config_flow.cpp
+  router_config_prefix.cpp)

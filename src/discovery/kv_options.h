@@ -9,8 +9,8 @@ namespace drover::discovery {
 
 // Precise prefix routing: where KV events and token ids come from.
 struct KvOptions {
-  std::uint16_t port = 5557;      // Each endpoint is dialled at this plus its rank.
-  std::string bind;               // A ZeroMQ address. If set, engines dial us instead.
+  std::uint16_t port = 5557;  // Each endpoint is dialled at this plus its rank.
+  std::string bind;           // A ZeroMQ address. If set, engines dial us instead.
   std::string topic = "kv@";
   std::uint16_t replay_port = 0;  // Plus the rank; 0 for no replay.
   std::string render_url;         // If empty, one of the route's endpoints renders.

@@ -57,6 +57,7 @@ class Tokenizer {
     std::string route;
     std::shared_ptr<Renderer> renderer;
     net::Request request;
+    bool is_trial = false;
   };
 
   std::shared_ptr<Renderer> renderer_for(const routing::Route& route);

@@ -42,6 +42,8 @@ class Sim:
             self.kill()
             raise
         self.endpoints = ready["endpoints"]
+        self.kv_events = ready.get("kv_events")  # ZeroMQ addresses, with --kv-events-port.
+        self.kv_replay = ready.get("kv_replay")
         self._control = ready["control"]
         return self
 

@@ -88,9 +88,9 @@ TEST(ResponseScanner, CopiesNothingThatItDoesNotChange) {
 }
 
 TEST(ResponseScanner, LooksForUsageOnlyIfAsked) {
-  EXPECT_EQ(scan({.find_usage = false, .rename_to = "a"},
-                 R"({"usage":{"prompt_tokens":1},"model":"m"})"),
-            Scanned{R"({"usage":{"prompt_tokens":1},"model":"a"})"});
+  EXPECT_EQ(
+      scan({.find_usage = false, .rename_to = "a"}, R"({"usage":{"prompt_tokens":1},"model":"m"})"),
+      Scanned{R"({"usage":{"prompt_tokens":1},"model":"a"})"});
 }
 
 TEST(ResponseScanner, PassesOnAnOverlongModel) {
