@@ -1,4 +1,6 @@
 // What routing one request costs, apart from its I/O.
+#include <deque>
+
 #include <benchmark/benchmark.h>
 #include <simdjson.h>
 
@@ -45,22 +47,30 @@ void simdjson_parse_only(benchmark::State& state) {
 }
 BENCHMARK(simdjson_parse_only)->Arg(4000)->Arg(200'000)->Unit(benchmark::kMicrosecond);
 
+// With four requests running for each endpoint, half of them still in prefill.
 void pick_among(benchmark::State& state) {
+  const Loop loop;
   std::vector<Prompt> prompts;
   for (const std::string& body : chat_bodies(4000, 8192)) {
     prompts.push_back(parse_request(*api_for("/v1/chat/completions"), body).value().prompt);
   }
   Route route;
   for (std::int64_t i = 0; i < state.range(); ++i) {
-    route.endpoints.push_back(std::make_shared<Endpoint>("", net::Origin()));
+    const net::Origin origin{.address = {"10.0.0.1", static_cast<std::uint16_t>(i)}};
+    route.endpoints.push_back(std::make_shared<Endpoint>("", origin));
   }
   Balancer balancer;
-  for (const auto& endpoint : route.endpoints)
-    balancer.pick({.endpoints = {endpoint}}, prompts.front());
+  std::deque<Assignment> running;
   std::size_t next = 0;
+  const auto pick = [&] {
+    const Query query{.prompt = &prompts[next++ % prompts.size()], .streamed = true};
+    running.push_back(balancer.pick(route, query).value());
+    running[running.size() / 2].first_byte();
+  };
+  while (running.size() < 4 * route.endpoints.size()) pick();
   for ([[maybe_unused]] auto iteration : state) {
-    ensure(balancer.pick(route, prompts[next++ % prompts.size()]).has_value(),
-           "there are endpoints");
+    pick();
+    running.pop_front();
   }
 }
 BENCHMARK(pick_among)->Arg(8)->Arg(1000)->Unit(benchmark::kMicrosecond);

@@ -5,9 +5,18 @@ drover_program(drover
     crds.cpp
     drain.cpp
     main.cpp
+    replay.cpp
+    up.cpp
+    cluster_link.cpp
+    epp.cpp
+    epp_flags.cpp
+    fixed_pool.cpp
+    gateway_flags.cpp
+    picker_flags.cpp
     route.cpp
     router.cpp
+    routing_flags.cpp
     run.cpp
-    up.cpp
-  USES agents api discovery flags gateway local)
-set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS DROVER_VERSION="${PROJECT_VERSION}")
+  USES agents config flags gateway local picker pools replay)
+set_source_files_properties(main.cpp router.cpp PROPERTIES
+  COMPILE_DEFINITIONS DROVER_VERSION="${PROJECT_VERSION}")

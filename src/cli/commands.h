@@ -17,8 +17,14 @@ CLI::App& add_command(CLI::App& app, Action& chosen, const std::string& name,
 
 void add_run_command(CLI::App& app, Action& chosen);
 void add_route_command(CLI::App& app, Action& chosen);
+void add_epp_command(CLI::App& app, Action& chosen);
 void add_drain_command(CLI::App& app, Action& chosen);
 void add_cluster_commands(CLI::App& app, Action& chosen);
 void add_crds_command(CLI::App& app, Action& chosen);
+void add_replay_command(CLI::App& app, Action& chosen);
+
+// Lets the arguments of llm-d's picker work as they are: with no command, or with Go's single
+// dashes. `words` are those after the program's name.
+void adapt_picker_arguments(const CLI::App& app, std::vector<std::string>& words);
 
 }  // namespace drover::cli

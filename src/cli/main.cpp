@@ -29,12 +29,17 @@ int run(int argc, char** argv) {
   Action chosen;
   add_run_command(app, chosen);
   add_route_command(app, chosen);
+  add_epp_command(app, chosen);
   add_cluster_commands(app, chosen);
   add_drain_command(app, chosen);
   add_crds_command(app, chosen);
+  add_replay_command(app, chosen);
 
+  std::vector<std::string> words(argv + 1, argv + argc);
+  adapt_picker_arguments(app, words);
+  std::ranges::reverse(words);  // As CLI11 wants them.
   try {
-    app.parse(argc, argv);
+    app.parse(words);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
   }

@@ -10,6 +10,7 @@
 #include "cli/flags.h"
 #include "kube/config.h"
 #include "net/status_port.h"
+#include "routing/soonest_first_token.h"
 
 namespace drover::cli {
 namespace {
@@ -20,115 +21,125 @@ std::size_t default_threads() {
   return std::clamp(CPU_COUNT(&usable), 1, 4);
 }
 
-Result<net::Listener> open_status_port(const RouterFlags& flags) {
-  auto listener = net::Listener::open(flags.metrics_listen);
-  // Several routers on one machine should start without a second port to choose for each.
-  const bool movable = flags.metrics_listen_given->empty() && !kube::in_pod();
-  if (!listener && movable) return net::Listener::open({flags.metrics_listen.host, 0});
-  return listener;
+// A config's scorers were tuned on pages that are fresher than our own policy needs.
+discovery::Directory::Options with_scraping(discovery::Directory::Options options,
+                                            engine::Scraping scraping, bool own_policy) {
+  if (!own_policy && !scraping.interval) scraping.interval = 50ms;
+  options.monitors.scraping = std::move(scraping);
+  return options;
 }
 
 }  // namespace
 
+std::string default_host() { return kube::in_pod() ? "" : "127.0.0.1"; }
+
+Result<net::Listener> open_default_port(const net::HostPort& address, const CLI::Option& flag) {
+  auto listener = net::Listener::open(address);
+  if (!listener && flag.empty() && !kube::in_pod())
+    listener = net::Listener::open({address.host, 0});
+  if (!listener) return wrap(listener.error(), flag.get_name());
+  return listener;
+}
+
 RouterFlags::RouterFlags()
-    : listen{kube::in_pod() ? "" : "127.0.0.1", 8080},
-      metrics_listen{listen.host, 9090},
-      gateway{.threads = default_threads()},
+    : threads(default_threads()),
       drain_delay(kube::in_pod() ? 5s : 0s),
       log_format(::isatty(STDERR_FILENO) != 0 ? "text" : "json") {}
 
 void RouterFlags::add_to(CLI::App& command) {
-  add_address(command, "--listen", listen,
-              "Where clients connect. An empty host means every address");
-  metrics_listen_given = add_address(command, "--metrics-listen", metrics_listen,
-                                     "Where /metrics, /healthz and /readyz are served");
-  command.add_option("--threads", gateway.threads, "Threads that serve requests")
+  command.add_option("--threads", threads, "Threads that serve requests")
       ->check(CLI::Range(1, 256));
-  CLI::Option* certificate = command.add_option(
-      "--tls-cert", tls_certificate, "Serve HTTPS with this PEM chain, reloaded when it changes");
-  command.add_option("--tls-key", tls_key, "Its private key")
-      ->needs(certificate)
-      ->type_name("FILE");
-  certificate->needs("--tls-key")->type_name("FILE");
-
-  const std::vector limits{
-      add_size(command, "--max-body", gateway.max_body, "The largest request body"),
-      add_size(command, "--max-buffered", gateway.max_buffered,
-               "All request bodies in memory at once"),
-      add_duration(command, "--client-timeout", gateway.client.read,
-                   "For a request's headers, and for a pause in its body"),
-      add_duration(command, "--send-timeout", gateway.client.write,
-                   "For a client that takes none of its response"),
-      add_duration(command, "--idle-timeout", gateway.client.idle,
-                   "For a connection between requests"),
-      add_duration(command, "--connect-timeout", gateway.connect_timeout,
-                   "For a connection to an engine"),
-      add_duration(command, "--engine-timeout", gateway.engine_timeout,
-                   "For an engine's first byte, and between its bytes"),
-      add_duration(command, "--hold-timeout", gateway.hold_timeout,
-                   "How long a request waits for a pod that is starting"),
-      add_duration(command, "--drain-delay", drain_delay,
-                   "How long new connections are taken after SIGTERM"),
-      add_duration(command, "--drain-timeout", drain_timeout,
-                   "How long requests may then take to end")};
-  for (CLI::Option* limit : limits) limit->group("LIMITS");
-
-  const std::vector logs{command.add_flag("--access-log", gateway.access_log,
-                                          "Log every request, not only those that fail"),
-                         command.add_option("--log-level", log_level)
-                             ->check(CLI::IsMember({"debug", "info", "warn", "error"})),
-                         command
-                             .add_option("--log-format", log_format,
-                                         "By default text on a terminal, and otherwise json")
-                             ->check(CLI::IsMember({"json", "text"}))};
-  for (CLI::Option* option : logs) option->group("LOGS");
+  routing.add_to(command);
+  add_size(command, "--max-body", max_body, "The largest request body")->group("LIMITS");
+  add_size(command, "--max-buffered", max_buffered, "All request bodies in memory at once")
+      ->group("LIMITS");
+  command.add_option("--log-level", log_level)
+      ->check(CLI::IsMember({"debug", "info", "warn", "error"}))
+      ->group("LOGS");
+  command
+      .add_option("--log-format", log_format, "By default text on a terminal, and otherwise json")
+      ->check(CLI::IsMember({"json", "text"}))
+      ->group("LOGS");
 }
 
-Result<std::unique_ptr<Router>> Router::start(const RouterFlags& flags,
-                                              discovery::Directory::Options directory) {
-  gateway::Options options = flags.gateway;
-  options.engine_key = directory.engine_key;
-  if (!flags.tls_certificate.empty()) {
-    options.certificate =
-        std::make_shared<net::ReloadingCertificate>(flags.tls_certificate, flags.tls_key);
-    if (const auto loaded = options.certificate->reload(); !loaded) return Failure(loaded.error());
-  }
-  auto listener = net::Listener::open(flags.listen);
-  if (!listener) return wrap(listener.error(), "--listen");
-  auto status_port = open_status_port(flags);
-  if (!status_port) return wrap(status_port.error(), "--metrics-listen");
-
-  const std::string url =
-      fmt::format("{}://{}", options.certificate ? "https" : "http", listener->address().text());
-  auto router = std::make_unique<Router>(flags, std::move(*listener), std::move(options),
-                                         std::move(directory));
-  log::info("listening", {{"gateway", url},
-                          {"metrics", "http://" + status_port->address().text()},
-                          {"threads", flags.gateway.threads}});
-  router->status_.listen(std::move(*status_port));
-  return router;
-}
-
-Router::Router(const RouterFlags& flags, net::Listener listener, gateway::Options options,
+Router::Router(const RouterFlags& flags, discovery::RouterConfig config,
                discovery::Directory::Options directory)
     : flags_(&flags),
+      own_policy_(config.policy == nullptr),
+      passthrough_(config.passthrough),
+      kv_options_(std::move(config.kv)),
       log_(log::parse_level(flags.log_level).value_or(log::Level::info),
            flags.log_format == "json" ? log::Format::json : log::Format::text),
-      gateway_(std::move(listener), std::move(options), balancer_, metrics_),
-      directory_(balancer_, std::move(directory),
-                 [this](const auto& table) { gateway_.set_table(table); }),
-      status_(net::status_handler(metrics_, [this] { return gateway_.ready(); })) {}
-
-Task<> Router::drain(bool& finished) {
-  const Instant deadline = now() + flags_->drain_delay + flags_->drain_timeout;
-  finished = co_await with_deadline(deadline, gateway_.drain(flags_->drain_delay));
+      balancer_(std::move(config.flow),
+                own_policy_ ? std::make_unique<routing::SoonestFirstToken>(flags.routing.fallbacks)
+                            : std::move(config.policy)),
+      directory_(balancer_, 
+                 with_scraping(std::move(directory), std::move(config.scraping), own_policy_),
+                 [this](const auto& table) { publish(table); }) {
+  if (kv_options_) kv_events_.emplace(*kv_options_, balancer_, metrics_);
 }
 
-Task<Result<>> Router::serve() {
-  co_await signals_.next();
+gateway::Gateway& Router::open_gateway(net::Listener listener, gateway::Options options) {
+  options.threads = flags_->threads;
+  options.max_body = flags_->max_body;
+  options.max_buffered = flags_->max_buffered;
+  options.kv = kv_options_;
+  return gateway_.emplace(std::move(listener), std::move(options), balancer_, metrics_);
+}
+
+picker::Picker& Router::open_picker(net::Listener listener, picker::Options options) {
+  options.threads = flags_->threads;
+  options.max_body = flags_->max_body;
+  options.budget =
+      std::make_shared<net::BodyBudget>(std::max(flags_->max_buffered, flags_->max_body));
+  options.kv = kv_options_;
+  options.by_model = own_policy_;
+  options.passthrough |= flags_->routing.has_config() && passthrough_;
+  options.version = DROVER_VERSION;
+  return picker_.emplace(std::move(listener), std::move(options), balancer_, metrics_);
+}
+
+Result<> Router::start(net::Listener status, const Addresses& addresses,
+                       net::ServerOptions options, const Guard& guard) {
+  if (kv_events_) {
+    if (auto started = kv_events_->start(); !started) return started;
+  }
+  const std::string url =
+      fmt::format("{}://{}", options.tls ? "https" : "http", status.address().text());
+  const net::Handler handler = net::status_handler(metrics_, [this] { return ready(); });
+  status_.emplace(guard ? guard(handler) : handler, std::move(options)).listen(std::move(status));
+  log::info("listening", {{"gateway", addresses.gateway},
+                          {"picker", addresses.picker},
+                          {"health", addresses.health},
+                          {"metrics", url},
+                          {"threads", flags_->threads}});
+  return {};
+}
+
+void Router::publish(const std::shared_ptr<const routing::RouteTable>& table) {
+  if (on_table) on_table(*table);
+  if (kv_events_) kv_events_->set_table(*table);
+  if (gateway_) gateway_->set_table(table);
+  if (picker_) picker_->set_table(table);
+}
+
+Result<> Router::ready() const {
+  const Result<> gateway = gateway_ ? gateway_->ready() : Result<>();
+  return gateway && picker_ ? picker_->ready() : gateway;
+}
+
+Task<> Router::drain_doors(bool& finished) {
+  TaskGroup doors;
+  if (gateway_) doors.spawn(gateway_->drain(flags_->drain_delay));
+  if (picker_) doors.spawn(picker_->drain(flags_->drain_delay));
+  finished =
+      co_await with_deadline(now() + flags_->drain_delay + flags_->drain_timeout, doors.join());
+}
+
+Task<Result<>> Router::drain() {
   log::info("draining; a second signal stops at once");
   bool finished = false;
-  co_await race(drain(finished), signals_.next());
+  co_await race(drain_doors(finished), signals_.next());
   if (!finished) co_return fail("stopped before every request had ended");
   log::info("drained");
   co_return {};

@@ -1,60 +1,93 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 
 #include <CLI/App.hpp>
 
 #include "base/log.h"
 #include "base/signals.h"
+#include "cli/routing_flags.h"
 #include "discovery/directory.h"
+#include "discovery/kv_events.h"
 #include "gateway/gateway.h"
+#include "picker/picker.h"
 
-// What `drover route` and `drover run` have in common: all but where the pools come from.
+// What `drover route`, `run` and `epp` have in common: all but where the pools come from.
 namespace drover::cli {
+
+// Loopback, or every address in a pod.
+std::string default_host();
+
+// A port that several routers on one machine would all want. Outside a pod a free one is taken if
+// it is in use, unless the user named it.
+Result<net::Listener> open_default_port(const net::HostPort& address, const CLI::Option& flag);
 
 struct RouterFlags {
   RouterFlags();
   void add_to(CLI::App& command);
 
-  net::HostPort listen;
-  net::HostPort metrics_listen;
-  const CLI::Option* metrics_listen_given = nullptr;
-  gateway::Options gateway;
-  std::string tls_certificate;
-  std::string tls_key;
+  RoutingFlags routing;
+  std::size_t threads;
+  std::size_t max_body = 64U << 20U;
+  std::size_t max_buffered = 1U << 30U;
   Duration drain_delay;
   Duration drain_timeout = 10min;
   std::string log_level = "info";
   std::string log_format;
 };
 
+// The routing core, and whichever front doors are opened on it. It needs the thread's Loop.
 class Router {
  public:
-  // Opens the ports. It needs the thread's Loop.
-  static Result<std::unique_ptr<Router>> start(const RouterFlags& flags,
-                                               discovery::Directory::Options directory);
-
-  Router(const RouterFlags& flags, net::Listener listener, gateway::Options options,
+  Router(const RouterFlags& flags, discovery::RouterConfig config,
          discovery::Directory::Options directory);
 
-  gateway::Gateway& gateway() { return gateway_; }
+  // The flags' threads and limits, and the config's choices, are laid over these options.
+  gateway::Gateway& open_gateway(net::Listener listener, gateway::Options options);
+  picker::Picker& open_picker(net::Listener listener, picker::Options options);
+
+  // For the `listening` line of the log. Those of doors that are not open are empty.
+  struct Addresses {
+    std::string gateway;
+    std::string picker;
+    std::string health;
+  };
+
+  // Once the doors are open.
+  using Guard = std::function<net::Handler(net::Handler)>;
+  Result<> start(net::Listener status, const Addresses& addresses,
+                 net::ServerOptions options = {}, const Guard& guard = {});
+
+  routing::Balancer& balancer() { return balancer_; }
   discovery::Directory& directory() { return directory_; }
 
-  // Until SIGTERM or SIGINT, and then until the last request ends or a second signal comes.
-  Task<Result<>> serve();
+  std::function<void(const routing::RouteTable&)> on_table;  // Before the doors get it.
+
+  Task<> until_signal() { return signals_.next(); }
+
+  // Until the last request ends or a second signal comes.
+  Task<Result<>> drain();
 
  private:
-  Task<> drain(bool& finished);
+  void publish(const std::shared_ptr<const routing::RouteTable>& table);
+  Result<> ready() const;
+  Task<> drain_doors(bool& finished);
 
   const RouterFlags* flags_;
+  bool own_policy_;
+  bool passthrough_;
+  std::optional<discovery::KvOptions> kv_options_;
   StopSignals signals_;
   log::Writer log_;
   Metrics metrics_;
   routing::Balancer balancer_;
-  gateway::Gateway gateway_;
+  std::optional<discovery::KvEvents> kv_events_;
+  std::optional<gateway::Gateway> gateway_;
+  std::optional<picker::Picker> picker_;
   discovery::Directory directory_;
-  net::HttpServer status_;
+  std::optional<net::HttpServer> status_;
 };
 
 }  // namespace drover::cli

@@ -1,21 +1,30 @@
 #include <CLI/ExtraValidators.hpp>
 
+#include "cli/cluster_link.h"
 #include "cli/commands.h"
-#include "cli/router.h"
+#include "cli/flags.h"
+#include "cli/gateway_flags.h"
+#include "cli/picker_flags.h"
 #include "discovery/claim_store.h"
-#include "discovery/cluster_pools.h"
 #include "gateway/key_source.h"
-#include "kube/manager.h"
+#include "pools/controllers.h"
 
 namespace drover::cli {
 namespace {
 
 struct RunFlags {
+  bool runs(std::string_view component) const {
+    return std::ranges::contains(components, component);
+  }
+
   RouterFlags router;
-  std::string kubeconfig;
-  std::string context;
+  GatewayFlags gateway;
+  PickerFlags picker;
+  ClusterFlags cluster;
+  net::HostPort picker_listen{default_host(), 9002};
+  const CLI::Option* picker_flag = nullptr;
   std::string ns;
-  std::vector<std::string> components{"gateway"};
+  std::vector<std::string> components{"gateway", "picker", "pools"};
   std::vector<std::string> bare_names{"default"};
   std::string keys_secret;
   bool keys_optional = false;
@@ -26,50 +35,71 @@ routing::BareNamePolicy bare_name_policy(const std::vector<std::string>& namespa
           .namespaces = {namespaces.begin(), namespaces.end()}};
 }
 
-Task<> keep_informed(kube::Manager& manager) {
-  if (const auto ended = co_await manager.run(); !ended) {
-    log::error("stopped following the cluster", {{"error", ended.error().message}});
-  }
-}
-
-Task<> discover(kube::Manager& manager, std::string ns, discovery::Directory& directory) {
-  discovery::ClusterPools pools(manager.informer<api::InferencePool>(),
-                                manager.informer<api::Pod>(), directory);
-  discovery::ClaimStore claims(manager.client(), std::move(ns), directory);
+Task<> discover(ClusterLink& link, std::string ns, discovery::Directory& directory) {
+  discovery::ClaimStore claims(link.manager().client(), std::move(ns), directory);
   co_await claims.load();
-  co_await manager.wait_synced();
-  pools.flush();
-  directory.open();
+  co_await link.open_directory();
   co_await claims.follow();
 }
 
+Task<> follow_api_keys(const RunFlags& flags, kube::Client& client, std::string ns,
+                       gateway::Gateway& gateway) {
+  if (flags.keys_secret.empty()) {
+    gateway.set_keys(nullptr);
+    co_return;
+  }
+  kube::Key secret{std::move(ns), flags.keys_secret};
+  if (const auto parts = cut(flags.keys_secret, "/"))
+    secret = {std::string(parts->first), std::string(parts->second)};
+  co_await gateway::follow_keys(gateway::keys_in_secret(client, secret, flags.keys_optional),
+                                gateway);
+}
+
+Result<net::HostPort> open_shared_picker(const RunFlags& flags, Router& router, TaskGroup& tasks) {
+  auto listener = open_default_port(flags.picker_listen, *flags.picker_flag);
+  if (!listener) return Failure(listener.error());
+  const net::HostPort address = listener->address();
+  PickerFlags chosen = flags.picker;
+  chosen.options.health_checking = true;
+  return chosen.open(router, std::move(*listener), tasks).transform([&](auto*) { return address; });
+}
+
 Task<Result<>> run_on_cluster(const RunFlags& flags) {
-  auto config = kube::load_config({.kubeconfig = flags.kubeconfig, .context = flags.context});
+  auto routing = flags.router.routing.resolve();
+  if (!routing) co_return Failure(routing.error());
+  if (routing->endpoints_file) co_return fail("file-discovery is for `drover epp` and `route`");
+  auto config =
+      kube::load_config({.kubeconfig = flags.cluster.kubeconfig, .context = flags.cluster.context});
   if (!config) co_return Failure(config.error());
   const std::string ns = flags.ns.empty() ? config->ns : flags.ns;
   const auto client = kube::Client::create(std::move(*config));
   if (!client) co_return Failure(client.error());
-  const auto started =
-      Router::start(flags.router, {.bare_names = bare_name_policy(flags.bare_names)});
-  if (!started) co_return Failure(started.error());
-  Router& router = **started;
 
-  kube::Manager manager(**client);
-  TaskGroup tasks;
-  tasks.spawn(discover(manager, ns, router.directory()));
-  tasks.spawn(keep_informed(manager));
-  if (flags.keys_secret.empty()) {
-    router.gateway().set_keys(nullptr);
-  } else {
-    const auto [secret_ns, name] =
-        cut(flags.keys_secret, "/")
-            .value_or(std::pair<std::string_view, std::string_view>(ns, flags.keys_secret));
-    tasks.spawn(gateway::follow_keys(
-        gateway::keys_in_secret(**client, {std::string(secret_ns), std::string(name)},
-                                flags.keys_optional),
-        router.gateway()));
+  Router router(flags.router, std::move(*routing),
+                {.bare_names = bare_name_policy(flags.bare_names)});
+  Router::Addresses addresses;
+  TaskGroup doors;
+  if (flags.runs("gateway")) {
+    const auto gateway = flags.gateway.open(router, addresses);
+    if (!gateway) co_return Failure(gateway.error());
+    doors.spawn(follow_api_keys(flags, **client, ns, **gateway));
   }
-  co_return co_await router.serve();
+  std::optional<net::HostPort> picker;
+  if (flags.runs("picker")) {
+    const auto address = open_shared_picker(flags, router, doors);
+    if (!address) co_return Failure(address.error());
+    addresses.picker = addresses.health = picker.emplace(*address).text();
+  }
+  if (auto started = flags.gateway.start(router, addresses); !started) co_return started;
+
+  ClusterLink link(**client, router, flags.cluster, ns, picker);
+  if (flags.runs("pools") || picker)
+    pools::add_controllers(link.manager(), {.routers = &link.roster()});
+  TaskGroup tasks;
+  tasks.spawn(discover(link, ns, router.directory()));
+  tasks.spawn(link.follow());
+  co_await router.until_signal();
+  co_return co_await link.leave();
 }
 
 }  // namespace
@@ -82,18 +112,12 @@ void add_run_command(CLI::App& app, Action& chosen) {
                     const Loop loop;
                     return block_on(run_on_cluster(*flags));
                   });
-  command
-      .add_option("--kubeconfig", flags->kubeconfig,
-                  "By default $KUBECONFIG, the pod's account, or ~/.kube/config")
-      ->type_name("FILE");
-  command.add_option("--context", flags->context,
-                     "The kubeconfig's context, if not its current one");
   command.add_option(
       "--namespace", flags->ns,
-      "Where Drover's own Lease and Secret are; by default the context's or the pod's");
+      "Where Drover's own Leases and Secret are; by default the context's or the pod's");
   command.add_option("--components", flags->components, "The parts to run")
       ->delimiter(',')
-      ->check(CLI::IsMember({"gateway"}));
+      ->check(CLI::IsMember({"gateway", "picker", "pools"}));
   command
       .add_option(
           "--bare-names", flags->bare_names,
@@ -107,7 +131,12 @@ void add_run_command(CLI::App& app, Action& chosen) {
       .add_flag("--api-keys-optional", flags->keys_optional,
                 "Ask for no key while that Secret does not exist")
       ->needs(secret);
-  flags->router.add_to(command);
+  flags->cluster.add_to(command);
+  flags->gateway.add_to(command, flags->router);
+  flags->picker_flag =
+      add_address(command, "--picker-listen", flags->picker_listen, "Where proxies reach ext_proc")
+          ->group("PICKER");
+  flags->picker.add_to(command, flags->router);
 }
 
 }  // namespace drover::cli

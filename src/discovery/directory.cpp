@@ -24,12 +24,16 @@ Directory::Directory(routing::Balancer& balancer, Options options, Publish publi
 
 std::shared_ptr<Monitor> Directory::monitor_for(const Pool::Member& member) {
   std::weak_ptr<Monitor>& known = monitors_[member.id];
-  if (auto shared = known.lock()) return shared;
-  auto made =
-      std::make_shared<Monitor>(std::make_shared<routing::Endpoint>(member.name, member.origin),
-                                *balancer_, options_.engine_key, [this] { invalidate(); });
-  known = made;
-  return made;
+  std::shared_ptr<Monitor> monitor = known.lock();
+  if (!monitor) {
+    known = monitor = std::make_shared<Monitor>(
+        std::make_shared<routing::Endpoint>(member.name, member.origin), member.facts.labels,
+        *balancer_, options_.monitors, [this] { invalidate(); });
+  }
+  routing::EndpointFacts facts = member.facts;
+  if (facts.id.empty()) facts.id = monitor->endpoint()->address();
+  balancer_->describe(*monitor->endpoint(), std::move(facts));
+  return monitor;
 }
 
 void Directory::set_pool(const Pool& pool) {
@@ -38,8 +42,9 @@ void Directory::set_pool(const Pool& pool) {
   for (const Pool::Member& member : pool.members) monitors.push_back(monitor_for(member));
   std::ranges::sort(monitors);
 
-  Tracked& tracked = pools_[{pool.ns, pool.name}];
-  if (tracked.monitors == monitors && tracked.pods_starting == pool.pods_starting &&
+  const auto [entry, is_new] = pools_.try_emplace({pool.ns, pool.name});
+  Tracked& tracked = entry->second;
+  if (!is_new && *tracked.traits == pool.traits && tracked.monitors == monitors && tracked.pods_starting == pool.pods_starting &&
       tracked.created == pool.created) {
     return;
   }
@@ -50,6 +55,8 @@ void Directory::set_pool(const Pool& pool) {
         tracked.departed[model.id] = {model, now()};
     }
   }
+  if (*tracked.traits != pool.traits)
+    tracked.traits = std::make_shared<const routing::PoolTraits>(pool.traits);
   tracked.created = pool.created;
   tracked.pods_starting = pool.pods_starting;
   tracked.monitors = std::move(monitors);
@@ -112,6 +119,7 @@ void Directory::rebuild() {
     next_rebuild_ = std::min(next_rebuild_, forget_departed(pool));
     routing::PoolView& view = views.emplace_back(key.first, key.second, pool.created);
     view.pods_starting = pool.pods_starting;
+    view.traits = pool.traits;
     for (const auto& monitor : pool.monitors) {
       view.members.push_back({monitor->endpoint(), monitor->models()});
       complete &= monitor->was_asked();

@@ -17,6 +17,7 @@ struct Pool {
     std::string id;  // Equal for the same port of the same pod, in whichever pool.
     std::string name;
     net::Origin origin;
+    routing::EndpointFacts facts;
   };
 
   std::string ns;
@@ -24,6 +25,7 @@ struct Pool {
   WallTime created;
   std::vector<Member> members;
   bool pods_starting = false;
+  routing::PoolTraits traits;
 };
 
 // Monitors the members of all pools, and publishes a new route table whenever that would differ.
@@ -33,7 +35,7 @@ class Directory {
 
   struct Options {
     routing::BareNamePolicy bare_names;
-    std::string engine_key;  // For engines that guard /v1/models.
+    Monitor::Options monitors;
   };
 
   Directory(routing::Balancer& balancer, Options options, Publish publish);
@@ -58,6 +60,7 @@ class Directory {
   struct Tracked {
     WallTime created;
     bool pods_starting = false;
+    std::shared_ptr<const routing::PoolTraits> traits = routing::no_traits();
     std::vector<std::shared_ptr<Monitor>> monitors;
     std::map<std::string, Departed> departed;
   };

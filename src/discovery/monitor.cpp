@@ -7,38 +7,54 @@ namespace {
 
 // Our own counts are exact and instant, so pages only have to reveal others' load and the cache.
 constexpr Duration busy_period = 250ms;
+// While requests are queued, a page may be what lets them go.
+constexpr Duration urgent_period = 50ms;
 constexpr Duration quiet_period = 1s;
 constexpr Duration listing_period = 3s;
 // An endpoint that is ejected again sooner than this stays out twice as long.
 constexpr Duration probation = 1min;
 
+// All monitors wake at the same instants, so that idle ones cost the thread few wake-ups.
+Instant next_tick(Duration period) { return now() - (now().time_since_epoch() % period) + period; }
+
 }  // namespace
 
-Monitor::Monitor(std::shared_ptr<routing::Endpoint> endpoint, routing::Balancer& balancer,
-                 const std::string& api_key, std::function<void()> changed)
+Monitor::Monitor(std::shared_ptr<routing::Endpoint> endpoint, const engine::Labels& labels,
+                 routing::Balancer& balancer, const Options& options,
+                 std::function<void()> changed)
     : endpoint_(std::move(endpoint)),
       balancer_(&balancer),
-      client_(endpoint_->origin(), api_key),
-      changed_(std::move(changed)) {
+      client_(endpoint_->origin(), options.engine_key, options.scraping, labels),
+      changed_(std::move(changed)),
+      busy_period_(std::max(options.scraping.interval.value_or(busy_period), urgent_period)),
+      was_asked_(!options.lists_models),
+      next_listing_(options.lists_models ? now() : never) {
   task_.spawn(run());
 }
 
 Task<> Monitor::run() {
-  Backoff start_up(25ms, 1s);
-  while (!co_await list_models()) co_await sleep_for(start_up.next());
   while (true) {
     if (endpoint_->ejected()) co_await recover();
     if (now() >= next_listing_) co_await list_models();
-    const bool others_busy = now() >= next_scrape_ && co_await scrape();
-    const bool picked = std::exchange(picks_seen_, endpoint_->picks()) != endpoint_->picks();
-    co_await sleep_for(others_busy || picked || endpoint_->in_flight() > 0 ? busy_period
-                                                                           : quiet_period);
+    if (scrape_is_due()) co_await scrape();
+    const Instant tick = next_tick(balancer_->has_waiting() ? urgent_period
+                                                            : std::min(busy_period_, busy_period));
+    co_await sleep_until(models_ ? tick : std::min(tick, next_listing_));
   }
+}
+
+bool Monitor::scrape_is_due() {
+  if (now() < next_scrape_) return false;
+  const bool busy = others_busy_ || picks_seen_ != endpoint_->picks() || endpoint_->in_flight() > 0;
+  const Duration period = !busy                      ? std::max(quiet_period, busy_period_)
+                          : balancer_->has_waiting() ? urgent_period
+                                                     : busy_period_;
+  return now() + (urgent_period / 2) >= last_scrape_ + period;  // Ticks are never exactly on time.
 }
 
 Task<Result<>> Monitor::list_models() {
   auto listed = co_await client_.models();
-  next_listing_ = now() + listing_period;
+  next_listing_ = now() + (listed || models_ ? listing_period : first_listing_.next());
   if (!listed && !listing_fails_) {
     log::warn("an endpoint does not list its models", {{"endpoint", endpoint_->address()},
                                                        {"pod", endpoint_->name()},
@@ -48,7 +64,7 @@ Task<Result<>> Monitor::list_models() {
   // A frozen engine still accepts connections, and its clients give up before any request fails.
   const bool silent = !listed && listed.error().cause == Cause::timeout;
   if (silent && was_silent_ && models_) endpoint_->eject();
-  if (silent) next_listing_ = now();
+  if (silent && models_) next_listing_ = now();
   was_silent_ = silent;
   const bool differs = listed && (!models_ || *models_ != *listed);
   if (differs) {
@@ -62,23 +78,24 @@ Task<Result<>> Monitor::list_models() {
   co_return {};
 }
 
-// Whether the engine says that it has requests.
-Task<bool> Monitor::scrape() {
+Task<> Monitor::scrape() {
+  last_scrape_ = now();
+  picks_seen_ = endpoint_->picks();
   // Any request of ours that ran at some moment of the scrape may be on the page.
-  const std::uint64_t ended_before = endpoint_->picks() - endpoint_->in_flight();
+  const std::uint64_t ended_before = picks_seen_ - endpoint_->in_flight();
   const auto load = co_await client_.load();
   const auto ours = static_cast<std::uint32_t>(endpoint_->picks() - ended_before);
-  balancer_->report(*endpoint_, load.value_or(engine::Load()), ours);
+  balancer_->report(*endpoint_, load ? std::optional(*load) : std::nullopt, ours);
+  others_busy_ = load && load->waiting + load->running > 0;
   was_silent_ = !load && load.error().cause == Cause::timeout;
-  if (was_silent_) next_listing_ = now();
+  if (was_silent_ && models_) next_listing_ = now();
   if (!load) {
     log::debug("an endpoint gave no metrics",
                {{"endpoint", endpoint_->address()}, {"error", load.error().message}});
     next_scrape_ = now() + scrape_retry_.next();
-    co_return false;
+    co_return;
   }
   scrape_retry_.reset();
-  co_return load->waiting + load->running > 0;
 }
 
 Task<> Monitor::recover() {
@@ -89,11 +106,14 @@ Task<> Monitor::recover() {
   Backoff probes(100ms, 1s);
   bool was_down = false;
   while (true) {
-    if (co_await client_.health() && co_await list_models()) break;
+    Result<> answer = co_await client_.health();
+    if (answer && models_) answer = co_await list_models();
+    if (answer) break;
     was_down = true;
     co_await sleep_for(probes.next());
   }
-  if (was_down) balancer_->forget_prefixes(*endpoint_);
+  // It may have restarted.
+  if (was_down) balancer_->with_state(*endpoint_, [](auto& state) { state.prefixes.clear(); });
   scrape_retry_.reset();
   next_scrape_ = last_reinstated_ = now();
   endpoint_->reinstate();

@@ -17,34 +17,44 @@ class Monitor {
  public:
   using Models = std::shared_ptr<const std::vector<engine::Model>>;
 
+  struct Options {
+    std::string engine_key;  // For engines that guard /v1/models.
+    engine::Scraping scraping;
+    bool lists_models = true;
+  };
+
   // `changed` is called after the first attempt to list the models, and whenever they differ.
-  Monitor(std::shared_ptr<routing::Endpoint> endpoint, routing::Balancer& balancer,
-          const std::string& api_key, std::function<void()> changed);
+  Monitor(std::shared_ptr<routing::Endpoint> endpoint, const engine::Labels& labels,
+          routing::Balancer& balancer, const Options& options, std::function<void()> changed);
 
   const std::shared_ptr<routing::Endpoint>& endpoint() const { return endpoint_; }
-  const Models& models() const {
-    return models_;
-  }  // Null until it has answered; then its last word.
+  // Null until it has answered; then its last word.
+  const Models& models() const { return models_; }
   bool was_asked() const { return was_asked_; }
 
  private:
   Task<> run();
   Task<Result<>> list_models();
-  Task<bool> scrape();
+  bool scrape_is_due();
+  Task<> scrape();
   Task<> recover();
 
   std::shared_ptr<routing::Endpoint> endpoint_;
   routing::Balancer* balancer_;
   engine::Client client_;
   std::function<void()> changed_;
+  Duration busy_period_;
   Models models_;
-  bool was_asked_ = false;
+  bool was_asked_;
+  bool others_busy_ = false;
   bool listing_fails_ = false;
   bool was_silent_ = false;  // The last call timed out.
   Instant next_listing_;
-  Instant next_scrape_;
+  Instant next_scrape_;  // At the earliest.
+  Instant last_scrape_;
   Instant last_reinstated_;
   std::uint64_t picks_seen_ = 0;
+  Backoff first_listing_{25ms, 1s};
   Backoff scrape_retry_{1s, 30s};
   Backoff ejection_{250ms, 30s};
   TaskGroup task_;

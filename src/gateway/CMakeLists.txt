@@ -1,4 +1,5 @@
-drover_library(gateway USES api routing SOURCES
+drover_library(gateway USES api kv SOURCES
+  assign.cpp
   call.cpp
   errors.cpp
   forwarding.cpp

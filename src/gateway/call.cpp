@@ -97,11 +97,21 @@ Task<bool> Call::hold(Duration patience) {
   held_since_ = std::min(held_since_, now());
   prometheus::Gauge& held = worker.shared().metrics.held_requests;
   if (held.Value() >= most_held_requests) co_return false;
-  held.Increment();
-  const std::unique_ptr<prometheus::Gauge, void (*)(prometheus::Gauge*)> release(
-      &held, [](prometheus::Gauge* gauge) { gauge->Decrement(); });
+  const HeldRequest counted(held);
   co_return co_await wait_until(worker.replaced, held_since_ + patience);
 }
+
+Task<> Call::stop_after(Task<> signal) {
+  co_await signal;
+  stop_.notify_all();
+}
+
+void Call::stop_when(Task<> signal) {
+  stopper_.cancel();
+  stopper_.spawn(stop_after(std::move(signal)));
+}
+
+Task<> Call::stopped() { co_await stop_.wait(); }
 
 Task<bool> Call::hold_for_discovery() {
   if (worker.table().complete) co_return false;

@@ -39,6 +39,10 @@ class Call {
   // Holds while the table may be about to learn more names. False if it will not, or not soon.
   Task<bool> hold_for_discovery();
 
+  // For eviction: `stopped` returns once the task last given to `stop_when` has.
+  void stop_when(Task<> signal);
+  Task<> stopped();
+
   ModelMetrics& metrics();
 
   Worker& worker;
@@ -49,13 +53,19 @@ class Call {
   std::shared_ptr<const Grant> grant;  // Null if no key is needed.
   std::shared_ptr<const routing::Route> route;
   std::shared_ptr<routing::Endpoint> endpoint;  // Of the last attempt.
+  std::string rename_to;  // The `model` that the response is to show, after a rewrite.
+  bool responding = false;
   int attempts = 0;
   int status = 499;  // Until a response has been sent whole.
   std::string problem;
 
  private:
+  Task<> stop_after(Task<> signal);
+
   Instant held_since_ = never;
   ModelMetrics* metrics_ = nullptr;
+  Event stop_;
+  TaskGroup stopper_;
 };
 
 // The gateway's handler.

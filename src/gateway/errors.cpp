@@ -9,6 +9,7 @@ namespace {
 
 std::string_view error_type(int status) {
   if (status == 401) return "authentication_error";
+  if (status == 429) return "rate_limit_error";
   return status < 500 ? "invalid_request_error" : "server_error";
 }
 
@@ -29,7 +30,8 @@ std::string error_json(const Refusal& refusal, bool anthropic) {
 net::Response error_response(const Refusal& refusal, bool anthropic) {
   net::Response response{refusal.status, "application/json", error_json(refusal, anthropic)};
   if (refusal.status == 401) response.headers.emplace_back("WWW-Authenticate", "Bearer");
-  if (refusal.status == 503) response.headers.emplace_back("Retry-After", "1");
+  if (refusal.status == 429 || refusal.status == 503)
+    response.headers.emplace_back("Retry-After", "1");
   return response;
 }
 

@@ -15,15 +15,7 @@ bool is_one_of(std::string_view name, const std::array<std::string_view, size>& 
   return std::ranges::any_of(names, [&](auto other) { return equals_ignoring_case(name, other); });
 }
 
-// The last five tell an engine's sidecar which other host to call, so no client may set them.
-constexpr std::array<std::string_view, 8> never_forwarded{"host",
-                                                          "expect",
-                                                          id_header,
-                                                          "x-gateway-destination-endpoint",
-                                                          "x-prefiller-host-port",
-                                                          "x-encoder-hosts-ports",
-                                                          "x-data-parallel-host-port",
-                                                          "x-kv-cache-source-host-port"};
+constexpr std::array<std::string_view, 3> never_forwarded{"host", "expect", id_header};
 constexpr std::array<std::string_view, 2> key_headers{"authorization", "x-api-key"};
 
 // For text that a parser has checked already.
@@ -62,12 +54,20 @@ std::string engine_request_head(const net::Head& request, const Forward& forward
   append_checked(head, "Host", forward.host);
   const bool hide_key = forward.hide_client_key || !forward.engine_key.empty();
   for (const auto& [name, value] : request.headers) {
-    if (request.is_hop_by_hop(name) || is_one_of(name, never_forwarded)) continue;
+    if (request.is_hop_by_hop(name) || is_one_of(name, never_forwarded) ||
+        routing::is_routing_header(name) ||
+        (forward.uncompressed && equals_ignoring_case(name, "accept-encoding"))) {
+      continue;
+    }
     if (!hide_key || !is_one_of(name, key_headers)) append_checked(head, name, value);
   }
   if (!forward.engine_key.empty()) {
     net::append_header(head, "Authorization", fmt::format("Bearer {}", forward.engine_key));
   }
+  if (const auto& prefiller = forward.directions->prefiller)
+    append_checked(head, "x-prefiller-host-port", prefiller->address());
+  if (const auto& encoder = forward.directions->encoder)
+    append_checked(head, "x-encoder-hosts-ports", encoder->address());
   append_checked(head, id_header, forward.request_id);
   append_checked(head, "Content-Length", fmt::format_int(forward.body_size).c_str());
   head.append("\r\n");

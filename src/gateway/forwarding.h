@@ -7,6 +7,7 @@
 
 #include "base/backoff.h"
 #include "net/head.h"
+#include "routing/assignment.h"
 
 // Which headers cross the gateway, in each direction.
 namespace drover::gateway {
@@ -34,6 +35,8 @@ struct Forward {
   std::size_t body_size = 0;
   bool hide_client_key = false;
   std::string_view engine_key;  // Sent in its place, if there is one.
+  bool uncompressed = false;    // The response has to be read.
+  const routing::Directions* directions = nullptr;
 };
 
 std::string engine_request_head(const net::Head& request, const Forward& forward);

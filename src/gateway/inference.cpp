@@ -7,7 +7,7 @@
 #include <boost/json/serialize.hpp>
 
 #include "base/log.h"
-#include "gateway/model_list.h"
+#include "gateway/assign.h"
 #include "gateway/relay.h"
 
 namespace drover::gateway {
@@ -19,19 +19,6 @@ constexpr int most_attempts = 8;
 
 // Larger bodies are parsed on another thread, because they would hold up this worker's streams.
 constexpr std::size_t largest_inline_parse = 2U << 20U;
-
-// Everything that is needed only until an engine has begun to answer.
-struct Pending {
-  explicit Pending(std::shared_ptr<net::BodyBudget> shared) : budget(std::move(shared)) {}
-
-  std::shared_ptr<net::BodyBudget> budget;
-  net::Body body{budget.get()};
-  routing::Request request;
-  std::vector<std::shared_ptr<routing::Endpoint>> tried;
-  bool last_vanished = false;  // The last of them refused or dropped the connection.
-  // They answered 500, which is their fault only if another endpoint then does better.
-  std::vector<std::shared_ptr<routing::Endpoint>> suspects;
-};
 
 Refusal body_refusal(const Error& error, const Options& options) {
   switch (error.cause) {
@@ -72,41 +59,10 @@ Task<OrRefusal<>> read_request(Call& call, const std::shared_ptr<Pending>& pendi
   co_return {};
 }
 
-// How long to wait for an endpoint, given that none is left to try.
-std::optional<Duration> patience_for(const routing::Route& route, const Pending& pending,
-                                     const Options& options) {
-  const Duration briefly = std::min(options.replacement_timeout, options.hold_timeout);
-  if (route.endpoints.empty()) return route.endpoints_coming ? options.hold_timeout : briefly;
-  // A pod's process can be gone a moment before we hear of it from the API server.
-  return pending.last_vanished && !route.ns.empty() ? std::optional(briefly) : std::nullopt;
-}
-
-// Picks from the newest table, and holds the request while its model is between endpoints.
-Task<OrRefusal<routing::Assignment>> assign(Call& call, const Pending& pending) {
-  const Shared& shared = call.worker.shared();
-  while (true) {
-    // Once bound, by its full name: a retry must not follow a bare name to another namespace.
-    auto route = find_route(call, call.route ? call.route->full_name : pending.request.model);
-    if (!route) {
-      if (co_await call.hold_for_discovery()) continue;
-      co_return std::unexpected(std::move(route).error());
-    }
-    call.route = std::move(*route);
-    if (auto picked = shared.balancer->pick(*call.route, pending.request.prompt, pending.tried)) {
-      co_return std::move(*picked);
-    }
-    const auto patience = patience_for(*call.route, pending, shared.options);
-    if (!patience || !co_await call.hold(*patience)) {
-      co_return refuse(503, "no_endpoints",
-                       fmt::format("the model `{}` has no ready endpoint{}", pending.request.model,
-                                   call.route->endpoints_coming ? "; a pod is starting" : ""));
-    }
-  }
-}
-
 // As far as the first byte of the body. vLLM sends its headers before it has begun the work, so
 // keeping them back until then lets a failure during prefill be retried.
-Task<Result<Answer>> attempt(Call& call, const Pending& pending) {
+Task<Result<Answer>> attempt(Call& call, const Pending& pending,
+                             const routing::Directions& directions) {
   const Options& options = call.worker.shared().options;
   const routing::Request& request = pending.request;
   const std::string_view body = pending.body.text();
@@ -124,7 +80,9 @@ Task<Result<Answer>> attempt(Call& call, const Pending& pending) {
                                 .request_id = call.id.text(),
                                 .body_size = parts[1].size() + parts[2].size() + parts[3].size(),
                                 .hide_client_key = call.grant != nullptr,
-                                .engine_key = options.engine_key});
+                                .engine_key = options.engine_key,
+                                .uncompressed = !call.rename_to.empty(),
+                                .directions = &directions});
   parts[0] = head;
 
   const Instant deadline = now() + options.engine_timeout;
@@ -186,6 +144,8 @@ Task<OrRefusal<Dispatched>> dispatch(Call& call) {
   const auto pending = std::make_shared<Pending>(call.worker.shared().budget);
   if (auto read = co_await read_request(call, pending); !read)
     co_return std::unexpected(read.error());
+  if (auto bound = co_await bind_route(call, *pending); !bound)
+    co_return std::unexpected(bound.error());
   auto first = co_await assign(call, *pending);
   if (!first) co_return std::unexpected(std::move(first).error());
 
@@ -195,8 +155,9 @@ Task<OrRefusal<Dispatched>> dispatch(Call& call) {
     ++call.attempts;
     call.metrics().prompt_tokens.Increment(pending->request.prompt.tokens());
     call.metrics().cached_tokens.Increment(assignment->cached_tokens());
-    Result<Answer> answer = co_await attempt(call, *pending);
-    assignment->prefill_done();
+    if (assignment->evictable()) call.stop_when(assignment->evicted());
+    Result<Answer> answer = co_await attempt(call, *pending, assignment->directions());
+    assignment->first_byte(answer && answer->reply.head().status == 200);
     if (answer || answer.error().cause != Cause::unreachable) ++deliveries;
 
     if (should_retry(call, *pending, answer) && deliveries < most_deliveries &&
@@ -217,14 +178,35 @@ Task<OrRefusal<Dispatched>> dispatch(Call& call) {
   }
 }
 
-}  // namespace
-
-Task<OrRefusal<>> serve_inference(Call& call) {
+Task<OrRefusal<>> dispatch_and_relay(Call& call) {
   auto dispatched = co_await dispatch(call);
   if (!dispatched) co_return std::unexpected(std::move(dispatched).error());
   call.metrics().first_byte.Observe(to_seconds(now() - call.start));
-  co_await relay(call, dispatched->answer);
+  call.responding = true;
+  co_await relay(call, dispatched->answer, dispatched->assignment.directions().response_headers);
   co_return {};
+}
+
+Task<> keep_outcome(Call& call, std::optional<OrRefusal<>>& outcome) {
+  outcome = co_await dispatch_and_relay(call);
+}
+
+Task<OrRefusal<>> serve_until_evicted(Call& call) {
+  std::optional<OrRefusal<>> outcome;
+  co_await race(keep_outcome(call, outcome), call.stopped());
+  if (outcome) co_return std::move(*outcome);
+  const Refusal evicted{429, "evicted", "the request was ended for one of higher priority"};
+  if (!call.responding) co_return std::unexpected(evicted);
+  call.status = evicted.status;
+  call.problem = evicted.message;
+  co_return {};
+}
+
+}  // namespace
+
+Task<OrRefusal<>> serve_inference(Call& call) {
+  return call.worker.shared().balancer->flow().eviction ? serve_until_evicted(call)
+                                                        : dispatch_and_relay(call);
 }
 
 }  // namespace drover::gateway

@@ -14,6 +14,7 @@ namespace {
 struct Entry {
   std::vector<std::string> keys;
   Grant grant;
+  bool names_namespaces = false;
 };
 
 bool is_key(std::string_view text) {
@@ -23,7 +24,7 @@ bool is_key(std::string_view text) {
 Result<std::set<std::string, std::less<>>> parse_namespaces(const boost::json::value& value) {
   const boost::json::array* list = value.if_array();
   if (list == nullptr || !std::ranges::all_of(*list, &boost::json::value::is_string)) {
-    return fail("`namespaces` must be a list of names");
+    return fail("`namespaces` must be a list of names, or \"*\" for all");
   }
   std::set<std::string, std::less<>> names;
   for (const boost::json::value& name : *list) names.emplace(name.get_string());
@@ -45,22 +46,29 @@ Result<Entry> parse_mapping(std::string_view text) {
       }
       entry.keys.emplace_back(value.get_string());
     } else if (field == "namespaces") {
+      entry.names_namespaces = true;
+      if (value == "*") continue;
       auto names = parse_namespaces(value);
       if (!names) return Failure(names.error());
       entry.grant.namespaces = std::move(*names);
+    } else if (field == "maxPriority") {
+      const auto priority = value.try_to_number<std::int32_t>();
+      if (!priority) return fail("`maxPriority` must be a whole number of 32 bits");
+      entry.grant.max_priority = *priority;
     } else {
-      return fail("it has a field other than `key` and `namespaces`");
+      return fail("it has a field other than `key`, `namespaces` and `maxPriority`");
     }
   }
   if (entry.keys.empty()) return fail("it has no `key`");
   // Otherwise losing one line would open every namespace.
-  if (!entry.grant.namespaces)
+  if (!entry.names_namespaces)
     return fail("it has no `namespaces`; a key for all is written alone");
   return entry;
 }
 
-bool names_namespaces(std::string_view word) {
-  return equals_ignoring_case(word, "namespaces") || equals_ignoring_case(word, "namespace");
+bool names_a_limit(std::string_view word) {
+  return equals_ignoring_case(word, "namespaces") || equals_ignoring_case(word, "namespace") ||
+         equals_ignoring_case(word, "maxPriority");
 }
 
 // A mapping with a slip, such as "namespaces=a", must not turn into keys that open every namespace.
@@ -68,7 +76,7 @@ bool is_mapping_line(std::string_view line) {
   if (line.starts_with('{') || line.starts_with("---")) return true;
   if (line.starts_with('"') || line.starts_with('\'')) line.remove_prefix(1);
   const std::string_view word = line.substr(0, line.find_first_of(":=\"'["));
-  return equals_ignoring_case(word, "key") || names_namespaces(word);
+  return equals_ignoring_case(word, "key") || names_a_limit(word);
 }
 
 Result<Entry> parse_entry(std::string_view text) {
@@ -90,7 +98,7 @@ KeyRing KeyRing::parse(const std::map<std::string, std::string>& entries,
   std::set<Digest> ambiguous;
   // Likewise a mapping that lost its indentation, and became two entries.
   const bool flattened =
-      std::ranges::any_of(entries, [](const auto& entry) { return names_namespaces(entry.first); });
+      std::ranges::any_of(entries, [](const auto& entry) { return names_a_limit(entry.first); });
   for (const auto& [name, text] : entries) {
     auto entry = flattened && is_mapping_line(name)
                      ? fail("`key` and `namespaces` belong inside one entry")
@@ -102,9 +110,12 @@ KeyRing KeyRing::parse(const std::map<std::string, std::string>& entries,
     entry->grant.name = name;
     for (const std::string& key : entry->keys) {
       const auto& [digest, first] = *ring.grants_.emplace(digest_of(key), entry->grant).first;
-      if (first.namespaces == entry->grant.namespaces) continue;
+      if (first.namespaces == entry->grant.namespaces &&
+          first.max_priority == entry->grant.max_priority) {
+        continue;
+      }
       problems.push_back(
-          fmt::format("{:?}: {:?} has the same key with other namespaces", name, first.name));
+          fmt::format("{:?}: {:?} has the same key with other namespaces or another priority", name, first.name));
       ambiguous.insert(digest);
     }
   }

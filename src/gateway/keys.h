@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
 #include <map>
 #include <optional>
 #include <set>
@@ -16,6 +17,7 @@ namespace drover::gateway {
 struct Grant {
   std::string name;                                              // For logs.
   std::optional<std::set<std::string, std::less<>>> namespaces;  // All, if unset.
+  std::optional<std::int32_t> max_priority;
 
   bool allows(std::string_view ns) const { return !namespaces || namespaces->contains(ns); }
   bool operator==(const Grant&) const = default;
@@ -25,7 +27,8 @@ struct Grant {
 // nothing about a key.
 class KeyRing {
  public:
-  // Each entry is a name, and either keys (one a line) or YAML with `key` and `namespaces`. An
+  // Each entry is a name, and either keys (one a line) or YAML with `key`, `namespaces` and
+  // `maxPriority`. An
   // entry with a mistake admits nobody, and is named in `problems`; the others still work.
   static KeyRing parse(const std::map<std::string, std::string>& entries,
                        std::vector<std::string>& problems);

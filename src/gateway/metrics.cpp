@@ -1,6 +1,7 @@
 #include "gateway/metrics.h"
 
 #include <array>
+#include <ranges>
 
 namespace drover::gateway {
 namespace {
@@ -44,6 +45,26 @@ constexpr std::array endpoint_series{
                    [](const auto&, const auto& load) { return load.cache_use; }},
 };
 
+void read_flow(const routing::RouteTable& table, routing::Balancer& balancer,
+               Metrics::Families& families) {
+  prometheus::MetricFamily& saturation = families.emplace_back(
+      "drover_model_saturation", "How full the model's endpoints are; 1 or more is full.", Gauge);
+  for (const auto& route : table.routes) {
+    if (!route->is_alias)
+      add_sample(saturation, {{"model", route->full_name}}, balancer.saturation(*route));
+  }
+  // Clients may name any priority, so the label says only its sign.
+  std::map<std::pair<std::string, std::string>, double> totals;
+  for (const routing::Backlog& flow : balancer.queues()) {
+    const char* priority = flow.priority < 0 ? "low" : flow.priority > 0 ? "high" : "normal";
+    totals[{flow.route, priority}] += static_cast<double>(flow.requests);
+  }
+  prometheus::MetricFamily& queued =
+      families.emplace_back("drover_queued_requests", "Requests in the router's queues.", Gauge);
+  for (const auto& [labels, requests] : totals)
+    add_sample(queued, {{"model", labels.first}, {"priority", labels.second}}, requests);
+}
+
 }  // namespace
 
 ModelMetrics::ModelMetrics(prometheus::Registry& registry, const std::string& model)
@@ -52,6 +73,8 @@ ModelMetrics::ModelMetrics(prometheus::Registry& registry, const std::string& mo
       first_byte(seconds(registry, "drover_first_byte_seconds",
                          "From a request's headers to the first byte of the engine's answer.",
                          model)),
+      queued(seconds(registry, "drover_queue_seconds",
+                     "How long the requests that had to wait for an endpoint did.", model)),
       retries(counters(registry, "drover_retries_total", "Attempts after a request's first.")
                   .Add({{"model", model}})),
       broken_responses(counters(registry, "drover_broken_responses_total",
@@ -78,7 +101,7 @@ prometheus::Counter& ModelMetrics::requests(int status) {
 GatewayMetrics::GatewayMetrics(prometheus::Registry& registry)
     : held_requests(prometheus::BuildGauge()
                         .Name("drover_held_requests")
-                        .Help("Requests that wait for their model to have an endpoint.")
+                        .Help("Requests that wait for their model to have an endpoint with room.")
                         .Register(registry)
                         .Add({})),
       registry_(&registry) {}
@@ -92,13 +115,18 @@ ModelMetrics& GatewayMetrics::model(std::string_view full_name) {
 
 void read_endpoints(const routing::RouteTable& table, routing::Balancer& balancer,
                     Metrics::Families& families) {
+  std::vector<engine::Load> loads;
+  loads.reserve(table.endpoints.size());
+  for (const auto& endpoint : table.endpoints)
+    loads.push_back(balancer.with_state(*endpoint, [](const auto& state) { return state.reported; }));
   for (const EndpointSeries& series : endpoint_series) {
     prometheus::MetricFamily& family = families.emplace_back(series.name, series.help, series.type);
-    for (const auto& endpoint : table.endpoints) {
+    for (const auto& [endpoint, load] : std::views::zip(table.endpoints, loads)) {
       add_sample(family, {{"endpoint", endpoint->address()}, {"pod", endpoint->name()}},
-                 series.read(*endpoint, balancer.reported(*endpoint)));
+                 series.read(*endpoint, load));
     }
   }
+  read_flow(table, balancer, families);
   prometheus::MetricFamily& family =
       families.emplace_back("drover_model_endpoints", "Endpoints that serve the model.", Gauge);
   for (const auto& route : table.routes) {

@@ -25,6 +25,7 @@ class ModelMetrics {
 
   prometheus::Histogram& duration;
   prometheus::Histogram& first_byte;
+  prometheus::Histogram& queued;
   prometheus::Counter& retries;
   prometheus::Counter& broken_responses;
   prometheus::Counter& prompt_tokens;
@@ -55,7 +56,19 @@ class GatewayMetrics {
   StringMap<ModelMetrics> models_;
 };
 
-// The series of each endpoint, which come and go with it.
+// Counts a request as held while it lives.
+class HeldRequest {
+ public:
+  explicit HeldRequest(prometheus::Gauge& held) : held_(&held) { held.Increment(); }
+  HeldRequest(const HeldRequest&) = delete;
+  HeldRequest& operator=(const HeldRequest&) = delete;
+  ~HeldRequest() { held_->Decrement(); }
+
+ private:
+  prometheus::Gauge* held_;
+};
+
+// The series of each endpoint and model, which come and go with them.
 void read_endpoints(const routing::RouteTable& table, routing::Balancer& balancer,
                     Metrics::Families& families);
 

@@ -1,5 +1,7 @@
 #include "gateway/relay.h"
 
+#include "routing/response_scanner.h"
+
 namespace drover::gateway {
 namespace {
 
@@ -21,17 +23,32 @@ Task<> report_break(Call& call, const net::Head& head, const Error& error, bool 
   co_await call.exchange.write(event);
 }
 
+// Null unless the response must get the client's name for the model back.
+std::unique_ptr<routing::ResponseScanner> renamer_for(const Call& call, const net::Head& head) {
+  if (call.rename_to.empty() || !head.get("content-encoding").empty()) return nullptr;
+  return std::make_unique<routing::ResponseScanner>(routing::ResponseScanner::Options{
+      .event_stream = head.get("content-type").starts_with("text/event-stream"),
+      .find_usage = false,
+      .rename_to = call.rename_to});
+}
+
+void begin_response(Call& call, const net::Head& head, const net::Headers& added, bool sized) {
+  std::string lines = client_header_lines(head, call.id.text());
+  for (const auto& [name, value] : added) net::append_header(lines, name, value);
+  call.exchange.begin(head.status, lines,
+                      sized ? std::optional(head.content_length) : std::nullopt);
+}
+
 }  // namespace
 
-Task<> relay(Call& call, Answer& answer) {
+Task<> relay(Call& call, Answer& answer, const net::Headers& added_headers) {
   net::Exchange& exchange = call.exchange;
   net::Reply& reply = answer.reply;
   const net::Head& head = reply.head();
   const Duration patience = call.worker.shared().options.engine_timeout;
   Instant deadline = now() + patience;
-  const bool sized = head.framing == net::Head::Framing::length;
-  exchange.begin(head.status, client_header_lines(head, call.id.text()),
-                 sized ? std::optional(head.content_length) : std::nullopt);
+  const auto renamer = renamer_for(call, head);
+  begin_response(call, head, added_headers, head.framing == net::Head::Framing::length && !renamer);
 
   bool between_events = false;
   for (Result<std::string_view> piece = answer.first_piece;; piece = reply.try_read_piece()) {
@@ -40,7 +57,8 @@ Task<> relay(Call& call, Answer& answer) {
       co_return;
     }
     if (!piece->empty()) between_events = piece->ends_with("\n\n") || piece->ends_with("\r\n\r\n");
-    Result<bool> taken = exchange.offer(*piece, reply.done());
+    Result<bool> taken = 
+        exchange.offer(renamer ? renamer->feed(*piece, reply.done()) : *piece, reply.done());
     if (taken == false) taken = (co_await exchange.flush()).transform([] { return true; });
     if (!taken) {
       call.problem = taken.error().message;

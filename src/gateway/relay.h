@@ -14,6 +14,6 @@ struct Answer {
 
 // Passes the response on as it arrives. It reads the next piece only once the client has taken the
 // last, so a slow client slows the engine instead of filling our memory.
-Task<> relay(Call& call, Answer& answer);
+Task<> relay(Call& call, Answer& answer, const net::Headers& added_headers);
 
 }  // namespace drover::gateway

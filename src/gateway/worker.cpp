@@ -31,6 +31,7 @@ net::ServerOptions server_options(Shared& shared) {
 
 Worker::Worker(Shared& shared)
     : shared_(&shared),
+      tokenizer_(shared.options.kv),
       server_([this](net::Exchange& exchange) { return serve_call(*this, exchange); },
               server_options(shared)) {}
 

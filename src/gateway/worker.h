@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "base/backoff.h"
+#include "discovery/tokenizer.h"
 #include "gateway/keys.h"
 #include "gateway/metrics.h"
 #include "net/client.h"
@@ -26,6 +27,7 @@ struct Options {
   net::ServerTimeouts client;
   bool access_log = false;
   std::string engine_key;
+  std::optional<discovery::KvOptions> kv;
   std::shared_ptr<net::ReloadingCertificate> certificate;  // Null for plain HTTP.
 };
 
@@ -60,6 +62,7 @@ class Worker {
   Shared& shared() const { return *shared_; }
   net::HttpServer& server() { return server_; }
   Random& random() { return random_; }
+  std::optional<discovery::Tokenizer>& tokenizer() { return tokenizer_; }
 
   const routing::RouteTable& table() const { return *table_; }
   const Access& access() const { return access_; }
@@ -76,6 +79,7 @@ class Worker {
   std::shared_ptr<const routing::RouteTable> table_ = std::make_shared<const routing::RouteTable>();
   Access access_;
   std::unordered_map<std::shared_ptr<routing::Endpoint>, std::shared_ptr<net::HttpClient>> clients_;
+  std::optional<discovery::Tokenizer> tokenizer_;
   net::HttpServer server_;
 };
 

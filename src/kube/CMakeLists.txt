@@ -1,4 +1,5 @@
 drover_library(kube USES base net SOURCES
+  access_guard.cpp
   api_error.cpp
   client.cpp
   codec.cpp

@@ -1,127 +1,233 @@
+// Picking, and the counts that a pick changes. admission.cpp has the waiting.
 #include "routing/balancer.h"
 
 #include <algorithm>
 #include <utility>
 
+#include "routing/soonest_first_token.h"
+
 namespace drover::routing {
 namespace {
 
-// Costs are in tokens to prefill before this request's first token.
+// For each report: about five seconds of a busy endpoint.
+constexpr double kept_share_of_traffic = 0.95;
+// For each report that finds no prefill of ours there.
+constexpr double kept_evidence_when_idle = 0.98;
 
-// Prefilling a token again also delays later requests and evicts another's cache.
-constexpr double cost_of_uncached_token = 4;
-// Each running request takes its share of every step.
-constexpr double cost_of_request = 128;
-// A queue means that the batch is full, so a newcomer waits for a whole request to end.
-constexpr double cost_of_queued_request = 1024;
-// Rises from nothing at `roomy_cache` to this when the KV cache is full and requests get preempted.
-constexpr double cost_of_full_cache = 4096;
-constexpr double roomy_cache = 0.8;
-
-// However well its cache matches, an endpoint gets no more than this while another has `fewest`.
-// Without a bound, one long system prompt would pull all traffic to where it was first seen.
-std::uint32_t most_requests(std::uint32_t fewest) { return fewest + (fewest / 4) + 3; }
-
-}  // namespace
-
-Assignment::Assignment(std::shared_ptr<Endpoint> endpoint, std::uint32_t cached,
-                       std::uint32_t uncached)
-    : endpoint_(std::move(endpoint)), cached_(cached), backlog_(uncached) {
-  endpoint_->in_flight_.fetch_add(1, std::memory_order_relaxed);
-  endpoint_->backlog_.fetch_add(backlog_, std::memory_order_relaxed);
-  endpoint_->picks_.fetch_add(1, std::memory_order_relaxed);
-}
-
-Assignment::~Assignment() {
-  if (!endpoint_) return;
-  prefill_done();
-  endpoint_->in_flight_.fetch_sub(1, std::memory_order_relaxed);
-}
-
-void Assignment::prefill_done() {
-  if (backlog_ > 0)
-    endpoint_->backlog_.fetch_sub(std::exchange(backlog_, 0), std::memory_order_relaxed);
-}
-
-std::uint32_t Balancer::requests_at(const Endpoint& endpoint) {
-  return endpoint.in_flight() + endpoint.foreign_requests_;
-}
-
-double Balancer::congestion(const Endpoint& endpoint) {
-  const std::uint32_t requests = requests_at(endpoint);
-  // Our own requests that have ended since the report are no longer in its queue.
-  const std::uint32_t queued = std::min(endpoint.reported_.waiting, requests);
-  const double crowding =
-      std::max(endpoint.reported_.cache_use - roomy_cache, 0.0) / (1 - roomy_cache);
-  return static_cast<double>(endpoint.backlog_.load(std::memory_order_relaxed)) +
-         (cost_of_request * requests) + (cost_of_queued_request * queued) +
-         (cost_of_full_cache * crowding);
-}
-
-void Balancer::gather(const Route& route, Endpoints tried) {
-  candidates_.clear();
-  for (const auto& endpoint : route.endpoints) {
-    if (std::ranges::contains(tried, endpoint)) continue;
-    candidates_.push_back({&endpoint, endpoint->ejected(), requests_at(*endpoint),
-                           congestion(*endpoint), endpoint->last_pick_});
-  }
-  if (candidates_.empty()) return;
-  // Ejected endpoints come into play only when no other is left.
-  const Candidate idlest = std::ranges::min(
-      candidates_, {}, [](const Candidate& c) { return std::pair(c.ejected, c.requests); });
-  std::erase_if(candidates_, [&](const Candidate& c) {
-    return c.ejected != idlest.ejected || c.requests > most_requests(idlest.requests);
+bool in_subset(const Endpoint& endpoint, std::span<const std::string_view> subset) {
+  return std::ranges::any_of(subset, [&](std::string_view allowed) {
+    return allowed == endpoint.address() || allowed == endpoint.origin().address.host;
   });
 }
 
-std::optional<Assignment> Balancer::pick(const Route& route, const Prompt& prompt,
-                                         Endpoints tried) {
-  const std::scoped_lock lock(mutex_);
-  gather(route, tried);
-  if (candidates_.empty()) return std::nullopt;
+std::shared_ptr<Endpoint> shared(Endpoint* endpoint) {
+  return endpoint == nullptr ? nullptr : endpoint->shared_from_this();
+}
 
-  // Look-ups miss the CPU's cache, so start from the least congested endpoint. Any other then needs
-  // a match of a known length to win, and one look-up tells whether it has it.
-  const auto rank = [](const Candidate& c, std::uint32_t cached) {
-    return std::pair(c.congestion - (cost_of_uncached_token * cached), c.last_pick);
-  };
-  const Candidate* const first =
-      &*std::ranges::min_element(candidates_, {}, [&](const Candidate& c) { return rank(c, 0); });
-  const Candidate* best = first;
-  std::uint32_t best_cached = (*best->endpoint)->prefixes_.match(prompt, route.seed);
-  for (const Candidate& other : candidates_) {
-    const PrefixIndex& prefixes = (*other.endpoint)->prefixes_;
-    const double to_tie =
-        best_cached + ((other.congestion - best->congestion) / cost_of_uncached_token);
-    const double to_win = other.last_pick < best->last_pick ? to_tie - 1 : to_tie;
-    if (&other == first || !prefixes.exceeds(prompt, route.seed, to_win)) continue;
-    const std::uint32_t cached = prefixes.match(prompt, route.seed);
-    if (rank(other, cached) >= rank(*best, best_cached)) continue;
-    best = &other;
-    best_cached = cached;
+Directions directions_of(Choice& choice) {
+  Directions directions{.prefiller = shared(choice.prefiller),
+                        .encoder = shared(choice.encoder),
+                        .response_headers = std::move(choice.response_headers)};
+  for (Endpoint* fallback : choice.fallbacks) directions.fallbacks.push_back(shared(fallback));
+  for (const auto& [endpoint, score] : choice.scores)
+    directions.scores.emplace_back(endpoint->address(), score);
+  return directions;
+}
+
+void remember(EndpointState& state, const Query& query, std::uint64_t model) {
+  state.prefixes.insert(*query.prompt, model);
+  if (state.is_precise_for(query)) state.kv->expect(*query.tokens, now());
+}
+
+}  // namespace
+
+Balancer::Balancer(FlowOptions flow, std::unique_ptr<Policy> policy)
+    : flow_(std::move(flow)),
+      policy_(policy ? std::move(policy) : std::make_unique<SoonestFirstToken>()) {}
+
+bool Balancer::is_open(const Endpoint& endpoint, std::string_view model) const {
+  if (!endpoint.state_.restricted) return true;
+  const EndpointFacts& facts = endpoint.state_.facts;
+  return !facts.drained && !std::ranges::contains(facts.drained_models, model) &&
+         (!facts.may_sleep || now() < lease_expiry_);
+}
+
+void Balancer::gather(const Route& route, const Query& query) {
+  candidates_.clear();
+  bool any_ejected = false;
+  for (const auto& endpoint : route.endpoints) {
+    if (!is_open(*endpoint, query.model) || std::ranges::contains(query.tried, endpoint)) continue;
+    if (query.subset && !in_subset(*endpoint, *query.subset)) continue;
+    any_ejected |= endpoint->ejected();
+    candidates_.push_back(endpoint.get());
   }
-
-  Endpoint& chosen = **best->endpoint;
-  chosen.last_pick_ = ++picks_;
-  chosen.prefixes_.insert(prompt, route.seed);
-  return Assignment(*best->endpoint, best_cached, prompt.tokens() - best_cached);
+  if (!any_ejected) return;
+  // Ejected endpoints come into play only when no other is left.
+  const auto ejected = std::ranges::stable_partition(candidates_, std::not_fn(&Endpoint::ejected));
+  if (ejected.size() < candidates_.size()) candidates_.erase(ejected.begin(), ejected.end());
 }
 
-void Balancer::report(Endpoint& endpoint, const engine::Load& load, std::uint32_t ours) {
+Admission Balancer::pick(const Route& route, const Query& query) {
   const std::scoped_lock lock(mutex_);
-  endpoint.reported_ = load;
-  endpoint.foreign_requests_ = std::max(load.waiting + load.running, ours) - ours;
-  if (load.cache_tokens > 0) endpoint.prefixes_.set_capacity(load.cache_tokens);
+  return pick_locked(route, query);
 }
 
-void Balancer::forget_prefixes(Endpoint& endpoint) {
-  const std::scoped_lock lock(mutex_);
-  endpoint.prefixes_.clear();
+Admission Balancer::pick_locked(const Route& route, const Query& query, const Ticket* waited) {
+  const Instant began = timing_ ? std::chrono::steady_clock::now() : Instant();
+  gather(route, query);
+  if (candidates_.empty()) return std::unexpected(Denial::no_endpoints);
+  const std::uint64_t model = hash_bytes(query.model);
+  const bool base_model = !route.model.id.empty() && route.model.parent.empty();
+  auto choice = policy_->choose({query, candidates_, model, now(), random_, base_model});
+  if (!choice) return std::unexpected(choice.error());
+  const std::uint32_t cached = choice->endpoint->state_.cached_tokens(query, model);
+  if (query.only_if_cached && cached == 0) return std::unexpected(Denial::not_cached);
+
+  auto booking = std::make_unique<Booking>();
+  booking->balancer = this;
+  booking->model = model;
+  booking->tokens = query.prompt->tokens();
+  booking->cached = cached;
+  booking->priority = query.priority;
+  booking->streamed = query.streamed;
+  if (waited != nullptr) booking->queued = std::max(now() - waited->arrived, Duration());
+  booking->directions = directions_of(*choice);
+  booking->demand = &add_demand(route);
+  ++booking->demand->second.running;
+
+  Endpoint* const prefiller = choice->prefiller;
+  if (prefiller != nullptr) {
+    booking->prefill = charge(*booking, *prefiller,
+                              booking->tokens - prefiller->state_.cached_tokens(query, model));
+    remember(prefiller->state_, query, model);
+  }
+  booking->main =
+      charge(*booking, *choice->endpoint, prefiller != nullptr ? 0 : booking->tokens - cached);
+  remember(choice->endpoint->state_, query, model);
+
+  if (flow_.eviction && query.priority < 0) {
+    booking->eviction = 
+        std::make_shared<Doorbell>(waited != nullptr ? waited->doorbell->loop() : Loop::current());
+    evictable_.push_back(*booking);
+  }
+  if (timing_) booking->picking_time = std::chrono::steady_clock::now() - began;
+  return Assignment(std::move(booking));
 }
 
-engine::Load Balancer::reported(const Endpoint& endpoint) {
+Charge Balancer::charge(const Booking& booking, Endpoint& endpoint, std::uint32_t uncached) {
+  // An engine always computes a prompt's last token.
+  Charge charge{endpoint.shared_from_this(), std::max(uncached, 1U), true};
+  EndpointState& state = endpoint.state_;
+  endpoint.in_flight_.store(++state.in_flight, std::memory_order_relaxed);
+  endpoint.picks_.store(endpoint.picks() + 1, std::memory_order_relaxed);
+  ++state.unanswered;
+  ++state.sent_since_report;
+  state.tokens_in_flight += booking.tokens;
+  state.last_pick = ++picks_;
+  state.prefill.add(charge.uncached, booking.streamed, now());
+  auto& by_model = state.in_flight_by_model;
+  auto count = std::ranges::find(by_model, booking.model, &EndpointState::ModelCount::first);
+  if (count == by_model.end()) count = by_model.emplace(count, booking.model, 0);
+  ++count->second;
+  return charge;
+}
+
+void Balancer::stop_prefilling(const Booking& booking, Charge& charge, bool finished) {
+  if (!std::exchange(charge.prefilling, false)) return;
+  EndpointState& state = charge.endpoint->state_;
+  --state.unanswered;
+  state.prefill.remove(charge.uncached, booking.streamed, finished, now());
+}
+
+void Balancer::discharge(const Booking& booking, Charge& charge) {
+  if (!charge.endpoint) return;
+  stop_prefilling(booking, charge, false);
+  const std::shared_ptr<Endpoint> endpoint = std::move(charge.endpoint);
+  EndpointState& state = endpoint->state_;
+  endpoint->in_flight_.store(--state.in_flight, std::memory_order_relaxed);
+  state.tokens_in_flight -= booking.tokens;
+  ++state.traffic.ended_since_report;
+  auto& by_model = state.in_flight_by_model;
+  const auto count = std::ranges::find(by_model, booking.model, &EndpointState::ModelCount::first);
+  if (--count->second > 0) return;
+  by_model.erase(count);
+  if (notable_change_ && (state.facts.drained || !state.facts.drained_models.empty()))
+    notable_change_();
+}
+
+void Balancer::end_prefill(Booking& booking, bool finished) {
   const std::scoped_lock lock(mutex_);
-  return endpoint.reported_;
+  // The time of a split request says nothing of the decoder's prefill rate.
+  stop_prefilling(booking, booking.main, finished && !booking.prefill.endpoint);
+  stop_prefilling(booking, booking.prefill, finished);
+  discharge(booking, booking.prefill);
+  dispatch();
+}
+
+void Balancer::move(Booking& booking, const std::shared_ptr<Endpoint>& endpoint) {
+  const std::scoped_lock lock(mutex_);
+  const bool prefilling = booking.main.prefilling;
+  discharge(booking, booking.main);
+  booking.main = charge(booking, *endpoint, booking.tokens);
+  if (!prefilling) stop_prefilling(booking, booking.main, false);
+}
+
+void Balancer::release(Booking& booking) {
+  const std::scoped_lock lock(mutex_);
+  booking.unlink();
+  discharge(booking, booking.main);
+  discharge(booking, booking.prefill);
+  --booking.demand->second.running;
+  dispatch();
+}
+
+void Balancer::report(Endpoint& endpoint, std::optional<engine::Load> load, std::uint32_t ours) {
+  const std::scoped_lock lock(mutex_);
+  EndpointState& state = endpoint.state_;
+  engine::Load latest = load.value_or(engine::Load());
+  state.foreign_requests = std::max(latest.waiting + latest.running, ours) - ours;
+
+  // Counters show others' requests even if none is running at the moment.
+  Traffic& traffic = state.traffic;
+  const auto& before = state.reported.finished;
+  const bool counted = before && latest.finished && *latest.finished >= *before;
+  const double all = counted ? static_cast<double>(*latest.finished - *before)
+                             : latest.waiting + latest.running;
+  const double own = counted ? traffic.ended_since_report : all - state.foreign_requests;
+  if (all + own > 0) {
+    traffic.all = (traffic.all * kept_share_of_traffic) + all;
+    traffic.own = (traffic.own * kept_share_of_traffic) + own;
+    // One request can always be counted a report early.
+    state.foreign_share =
+        static_cast<float>(std::max(traffic.all - traffic.own - 1, 0.0) / (traffic.all + 1));
+  }
+  traffic.ended_since_report = 0;
+
+  if (state.unanswered == 0) state.prefill.fade(kept_evidence_when_idle);
+  if (latest.cache_tokens > 0) state.prefixes.set_capacity(latest.cache_tokens);
+  state.capacity = latest.cache_tokens > 0 ? static_cast<float>(latest.cache_tokens) : state.capacity;
+  state.has_report = load.has_value();
+  state.sent_since_report = 0;
+  state.reported = std::move(latest);
+  dispatch();
+}
+
+void Balancer::describe(Endpoint& endpoint, EndpointFacts facts) {
+  const std::scoped_lock lock(mutex_);
+  EndpointState& state = endpoint.state_;
+  const auto role = facts.labels.find(role_label);
+  state.prefill_only = role != facts.labels.end() &&
+                       (role->second == "prefill" || role->second == "encode-prefill" ||
+                        role->second == "encode");
+  state.restricted = facts.drained || facts.may_sleep || !facts.drained_models.empty();
+  state.facts = std::move(facts);
+  dispatch();
+}
+
+void Balancer::set_lease_expiry(Instant expiry) {
+  const std::scoped_lock lock(mutex_);
+  lease_expiry_ = expiry;
+  dispatch();
 }
 
 }  // namespace drover::routing

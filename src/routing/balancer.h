@@ -1,75 +1,116 @@
 #pragma once
 
 #include <cstdint>
+#include <expected>
+#include <functional>
 #include <memory>
 #include <mutex>
-#include <optional>
-#include <span>
 #include <vector>
 
-#include "routing/endpoint.h"
-#include "routing/prompt.h"
+#include "routing/assignment.h"
+#include "routing/booking.h"
+#include "routing/flow_queue.h"
+#include "routing/policy.h"
 #include "routing/table.h"
 
 namespace drover::routing {
 
-// A request's place on an endpoint. It counts as load there until this is destroyed.
-class Assignment {
- public:
-  Assignment(Assignment&&) = default;
-  Assignment& operator=(Assignment&&) = delete;
-  ~Assignment();
+using Admission = std::expected<Assignment, Denial>;
 
-  const std::shared_ptr<Endpoint>& endpoint() const { return endpoint_; }
-  std::uint32_t cached_tokens() const { return cached_; }
-
-  // The first token has come, so the prompt is no longer part of the endpoint's backlog.
-  void prefill_done();
-
- private:
-  friend class Balancer;
-  Assignment(std::shared_ptr<Endpoint> endpoint, std::uint32_t cached, std::uint32_t uncached);
-
-  std::shared_ptr<Endpoint> endpoint_;
-  std::uint32_t cached_;
-  std::uint32_t backlog_;
+// How a front door follows its route while a request waits.
+struct RouteSource {
+  Event& replaced;  // Notified on the request's thread when there is a new table.
+  std::function<std::shared_ptr<const Route>()> find;  // Null once the route is gone.
+  // How long to wait for the route to have a usable endpoint, counting from the first wait.
+  std::function<Duration(const Route&)> patience;
+  std::function<void()> began_waiting;  // Optional.
 };
 
-// Chooses endpoints for all workers. Picking and counting happen under one lock, held for about a
-// microsecond, so each request of a burst sees those before it.
+// Admits requests and chooses their endpoints, for all workers of both front doors. Picking and
+// counting happen under one lock, held for about a microsecond, so each request of a burst sees
+// those before it. Every method needs a Loop on the calling thread.
 class Balancer {
  public:
-  using Endpoints = std::span<const std::shared_ptr<Endpoint>>;
+  // Without a policy, ours runs.
+  explicit Balancer(FlowOptions flow = {}, std::unique_ptr<Policy> policy = nullptr);
 
-  // Nothing if every endpoint of the route is among `tried`.
-  std::optional<Assignment> pick(const Route& route, const Prompt& prompt, Endpoints tried = {});
+  // Picks at once, past all flow control.
+  Admission pick(const Route& route, const Query& query);
 
-  // `ours` is how many of the reported requests came from this router. An empty Load says that
-  // nothing is known, and leaves our own counts to decide.
-  void report(Endpoint& endpoint, const engine::Load& load, std::uint32_t ours);
+  // Picks when it is the request's turn. Cancelling the task leaves the queue.
+  Task<Admission> admit(std::shared_ptr<const Route> route, const Query& query,
+                        const RouteSource& source);
 
-  // For an engine that may have restarted.
-  void forget_prefixes(Endpoint& endpoint);
+  const FlowOptions& flow() const { return flow_; }
+  Policy& policy() { return *policy_; }  // To set up, before any pick.
+  void time_picks() { timing_ = true; }  // Likewise.
 
-  engine::Load reported(const Endpoint& endpoint);
+  // `ours` is how many of the reported requests came from this router. No load says that nothing
+  // is known, and leaves our own counts to decide.
+  void report(Endpoint& endpoint, std::optional<engine::Load> load, std::uint32_t ours);
+  void describe(Endpoint& endpoint, EndpointFacts facts);
+
+  // Endpoints that may sleep are used only until then. By default, for ever.
+  void set_lease_expiry(Instant expiry);
+
+  // Reads or changes an endpoint's state under the lock, so `use` must be brief.
+  template <class Use>
+  auto with_state(Endpoint& endpoint, const Use& use) {
+    const std::scoped_lock lock(mutex_);
+    return use(endpoint.state_);
+  }
+
+  double saturation(const Route& route);
+  std::vector<Backlog> queues();  // The flows that have a request waiting.
+  bool has_waiting() const { return queue_.size() > 0; }
+
+  // By `Route::full_name`, for the routes that have any.
+  std::map<std::string, Demand> demand();
+
+  // Called when a route's demand rises from none (once, until `demand` is next read), and when an
+  // endpoint that is drained, wholly or of a model, ends its last request for a model.
+  // It runs on any thread, under the lock.
+  void on_notable_change(std::function<void()> call);
 
  private:
-  // An endpoint as it stood at one moment, since its counts change without the lock.
-  struct Candidate {
-    const std::shared_ptr<Endpoint>* endpoint;
-    bool ejected;
-    std::uint32_t requests;
-    double congestion;
-    std::uint64_t last_pick;  // Among equals, the one picked longest ago wins.
-  };
+  friend class Assignment;
+  class Wait;
 
-  void gather(const Route& route, Endpoints tried);
-  static std::uint32_t requests_at(const Endpoint& endpoint);
-  static double congestion(const Endpoint& endpoint);
+  // These take the lock.
+  std::optional<Admission> decide_at_once(const Route& route, const Query& query,
+                                          const RouteSource& source);
+  void end_prefill(Booking& booking, bool finished);
+  void move(Booking& booking, const std::shared_ptr<Endpoint>& endpoint);
+  void release(Booking& booking);
+
+  // These need it held.
+  bool is_open(const Endpoint& endpoint, std::string_view model) const;
+  bool has_endpoint_for(const Route& route, const Query& query) const;
+  void gather(const Route& route, const Query& query);
+  Admission pick_locked(const Route& route, const Query& query, const Ticket* waited = nullptr);
+  Charge charge(const Booking& booking, Endpoint& endpoint, std::uint32_t uncached);
+  static void stop_prefilling(const Booking& booking, Charge& charge, bool finished);
+  void discharge(const Booking& booking, Charge& charge);
+  double saturation_locked(const Route& route, std::string_view model) const;
+  DemandEntry& add_demand(const Route& route);
+  static void settle(Ticket& ticket, Admission outcome);
+  void dispatch();
+  void evict_for(const Ticket& blocked);
+
+  const FlowOptions flow_;
+  std::unique_ptr<Policy> policy_;
+  bool timing_ = false;
 
   std::mutex mutex_;
-  std::vector<Candidate> candidates_;
+  Random random_ = fresh_random();
+  std::vector<Endpoint*> candidates_;
   std::uint64_t picks_ = 0;
+  Instant lease_expiry_ = never;
+  FlowQueue queue_{flow_};
+  StringMap<Demand> demand_;
+  IntrusiveList<Booking> evictable_;  // Newest last.
+  std::function<void()> notable_change_;
+  bool demand_announced_ = false;
 };
 
 }  // namespace drover::routing

@@ -29,12 +29,17 @@ std::uint64_t combine_hashes(std::uint64_t first, std::uint64_t second) {
   return XXH3_64bits(both.data(), sizeof both);
 }
 
-void Prompt::add_text(std::string_view stored, std::size_t length) {
+void Prompt::add_text(std::string_view stored, std::size_t length, std::size_t opening) {
   if (blocks_.empty() && !stored.empty()) blocks_.reserve(24);
   const std::size_t unstored = length - stored.size();
   while (!stored.empty()) {
     const std::size_t size = std::size_t{bytes_per_token} * std::max(smallest_block, tokens_ / 16);
     const std::string_view block = stored.substr(0, size);
+    if (opening > 0 && opening <= block.size()) {
+      opening_ = {combine_hashes(chain_, hash_bytes(block.substr(0, opening))),
+                  tokens_ + tokens_in(opening)};
+    }
+    opening -= std::min(opening, block.size());
     add_opaque(hash_bytes(block), block.size());
     stored.remove_prefix(block.size());
   }

@@ -27,20 +27,27 @@ class Prompt {
   explicit Prompt(std::uint64_t salt = 0) : chain_(salt) {}
 
   // `stored` is the start of a text of `length` bytes. What was not stored matches nothing.
-  void add_text(std::string_view stored, std::size_t length);
+  // If it is a chat, its first message from the user ends after `opening` bytes.
+  void add_text(std::string_view stored, std::size_t length, std::size_t opening = 0);
 
   // Something that matches whole or not at all, such as the list of tools.
   void add_opaque(std::uint64_t digest, std::size_t length);
 
   std::span<const Block> blocks() const { return blocks_; }
+  // Stands for a chat as far as the end of its first message from the user. Else it ends at 0.
+  const Block& opening() const { return opening_; }
+  bool has_media() const { return has_media_; }
+  void note_media() { has_media_ = true; }
   std::uint32_t tokens() const { return tokens_; }
 
   bool operator==(const Prompt&) const = default;
 
  private:
   std::vector<Block> blocks_;
+  Block opening_{};
   std::uint64_t chain_;
   std::uint32_t tokens_ = 0;
+  bool has_media_ = false;
 };
 
 std::uint64_t hash_bytes(std::string_view bytes);

@@ -24,6 +24,11 @@ constexpr std::array apis{
     Api{"/v1/responses", "input", "prompt"},
     Api{"/v1/messages", "messages", "", true},
     Api{"/v1/messages/count_tokens", "messages", "", true},
+    Api{"/v1/chat/completions/render", "messages"},
+    Api{"/v1/completions/render", "prompt", "prompt_embeds"},
+    Api{"/v1/conversations", "items"},
+    Api{"/v1/images/generations", "prompt"},
+    Api{"/inference/v1/generate", "token_ids"},
 };
 
 // A namespace, "::" and the engine's name.
@@ -32,7 +37,16 @@ constexpr std::size_t longest_full_name = 63 + 2 + engine::longest_model_name;
 // Decoded prompt text. Past its capacity only the length grows.
 class TextSink {
  public:
-  void clear() { length_ = 0; }
+  void clear() {
+    length_ = opening_ = 0;
+    has_media_ = false;
+  }
+
+  void note_media() { has_media_ = true; }
+
+  void end_message(bool from_user) {
+    if (from_user && opening_ == 0) opening_ = length_;
+  }
 
   void add_string(JsonReader& reader) {
     const std::size_t used = text().size();
@@ -45,7 +59,10 @@ class TextSink {
     length_ += sizeof number;
   }
 
-  void add_to(Prompt& prompt) const { prompt.add_text(text(), length_); }
+  void add_to(Prompt& prompt) const {
+    prompt.add_text(text(), length_, opening_);
+    if (has_media_) prompt.note_media();
+  }
 
  private:
   static constexpr std::size_t capacity = 1U << 20U;
@@ -55,6 +72,8 @@ class TextSink {
 
   std::unique_ptr<Bytes> bytes_ = std::make_unique_for_overwrite<Bytes>();
   std::size_t length_ = 0;
+  std::size_t opening_ = 0;
+  bool has_media_ = false;
 };
 
 // Stands for a value whatever its spelling and the order of its keys.
@@ -74,11 +93,12 @@ struct Digest {
 Digest digest_value(JsonReader& reader);
 
 // Members are summed, which makes their order irrelevant.
-void add_member(Digest& object, std::string_view key, JsonReader& reader) {
+Digest add_member(Digest& object, std::string_view key, JsonReader& reader) {
   const std::uint64_t key_hash = hash_bytes(key);
   const Digest value = digest_value(reader);
   object.hash += combine_hashes(key_hash, value.hash);
   object.length += key.size() + value.length + 4;
+  return value;
 }
 
 Digest digest_value(JsonReader& reader) {
@@ -103,11 +123,17 @@ Digest digest_value(JsonReader& reader) {
   }
 }
 
+bool is_media(std::string_view key) {
+  return key.ends_with("_url") || key == "input_audio" || key == "source";
+}
+
 void read_content(JsonReader& reader, TextSink& sink);
 
 // A message, a content part or a tool's result: its text, then a digest of the rest (role, images).
 void read_part(JsonReader& reader, TextSink& sink) {
+  static const std::uint64_t user = combine_hashes(hash_bytes("user"), 4);
   Digest rest;
+  bool from_user = false;
   for (bool more = reader.enter(); more; more = reader.next('}')) {
     const std::string_view key = reader.key();
     if (key == "content" || key == "text" || key == "output") {
@@ -115,10 +141,13 @@ void read_part(JsonReader& reader, TextSink& sink) {
     } else if (key == "type" || key == "cache_control" || reader.peek() == Kind::literal) {
       reader.skip_value();  // Clients move cache marks between turns, and vary in sending nulls.
     } else {
-      add_member(rest, key, reader);
+      if (is_media(key)) sink.note_media();
+      const bool is_role = key == "role";
+      from_user |= add_member(rest, key, reader).hash == user && is_role;
     }
   }
   if (rest.length > 0) sink.add_number(rest.hash);
+  sink.end_message(from_user);
 }
 
 void read_content(JsonReader& reader, TextSink& sink) {
@@ -140,6 +169,10 @@ void read_content(JsonReader& reader, TextSink& sink) {
       reader.literal();
       break;
   }
+}
+
+bool is_output_limit(std::string_view key) {
+  return key == "max_tokens" || key == "max_completion_tokens" || key == "max_output_tokens";
 }
 
 // The top-level members, which may come in any order.
@@ -196,6 +229,10 @@ class BodyReader {
       tools_ = digest_value(reader_);
     } else if (key == "cache_salt") {
       salt_ = digest_value(reader_);
+    } else if (key == "stream" && reader_.peek() == Kind::literal) {
+      request_.streamed = reader_.literal() == "true";
+    } else if (is_output_limit(key) && reader_.peek() == Kind::number) {
+      request_.output_limit = parse_number<std::uint32_t>(reader_.number()).value_or(0);
     } else {
       has_prompt_ |= !key.empty() && key == api_->other_prompt_field;
       reader_.skip_value();
@@ -239,7 +276,8 @@ class BodyReader {
 const Api* api_for(std::string_view path) {
   if (path.ends_with('/')) path.remove_suffix(1);
   const auto* found = std::ranges::find_if(apis, [&](const Api& api) {
-    return path.ends_with(api.path.substr(std::string_view("/v1").size()));
+    const std::string_view version = "/v1";
+    return path.ends_with(api.path.substr(api.path.starts_with(version) ? version.size() : 0));
   });
   return found == apis.end() ? nullptr : found;
 }

@@ -27,6 +27,8 @@ struct Request {
   std::size_t model_begin = 0;  // Where its value stands in the body, quotes included.
   std::size_t model_end = 0;
   Prompt prompt;
+  bool streamed = false;
+  std::uint32_t output_limit = 0;  // 0 if it sets none.
 };
 
 struct BadRequest {

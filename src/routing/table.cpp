@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <tuple>
 
-#include "routing/prompt.h"
-
 namespace drover::routing {
 namespace {
 
@@ -18,6 +16,14 @@ void for_each_model(const PoolView& pool, const Visit& visit) {
     for (const engine::Model& model : *member.models) visit(model, member.endpoint);
   }
   for (const engine::Model& model : pool.departed) visit(model, nullptr);
+}
+
+// The names that a pool's rewrites answer to.
+template <class Visit>
+void for_each_alias(const PoolView& pool, const Visit& visit) {
+  for (const Rewrite& rewrite : pool.traits->rules.rewrites) {
+    for (const std::string& name : rewrite.models) visit(name);
+  }
 }
 
 std::vector<const PoolView*> oldest_first(const std::vector<PoolView>& pools) {
@@ -42,15 +48,81 @@ Route new_route(const PoolView& pool, const engine::Model& model, const NameClai
   const auto claim = claims.find(model.id);
   return {
       .ns = pool.ns,
-      .full_name =
-          pool.ns.empty() ? model.id : fmt::format("{}{}{}", pool.ns, name_separator, model.id),
+      .full_name = full_name_of(pool.ns, model.id),
       .has_bare_name = pool.ns.empty() || (claim != claims.end() && claim->second.ns == pool.ns),
       .model = model,
       .created = pool.created,
-      .seed = hash_bytes(model.id)};
+      .lane = full_name_of(pool.ns, model.id),
+      .pool = pool.name,
+      .traits = pool.traits};
+}
+
+// Whose rules a model follows when several pools serve it: the oldest with the highest of these.
+int relevance(const PoolRules& rules, std::string_view model) {
+  if (const Rewrite* rewrite = rules.rewrite_for(model)) return rewrite->models.empty() ? 2 : 3;
+  return rules == PoolRules() ? 0 : 1;
+}
+
+void consider_rules(Route& route, const PoolView& pool) {
+  const std::string& model = route.model.id;
+  if (route.traits != pool.traits &&
+      relevance(pool.traits->rules, model) > relevance(route.traits->rules, model)) {
+    route.traits = pool.traits;
+  }
+}
+
+PoolRoutes routes_within(const PoolView& pool, bool starting) {
+  Route any{.ns = pool.ns,
+            .full_name = fmt::format("{}/{}", pool.ns, pool.name),
+            .created = pool.created,
+            .pool = pool.name,
+            .traits = pool.traits,
+            .endpoints_coming = starting};
+  any.lane = any.full_name;
+  std::vector<std::shared_ptr<Endpoint>> silent;
+  for (const PoolView::Member& member : pool.members) {
+    any.endpoints.push_back(member.endpoint);
+    if (!member.models) silent.push_back(member.endpoint);
+  }
+  std::map<std::string_view, Route> by_model;
+  for_each_model(pool, [&](const engine::Model& model, std::shared_ptr<Endpoint> endpoint) {
+    const auto [entry, is_new] = by_model.try_emplace(model.id);
+    if (is_new) entry->second = new_route(pool, model, {});
+    if (endpoint) entry->second.endpoints.push_back(std::move(endpoint));
+  });
+
+  remove_repeats(any.endpoints);
+  PoolRoutes routes;
+  for (auto& [name, route] : by_model) {
+    if (route.endpoints.empty()) {
+      route.endpoints = any.endpoints;
+    } else {
+      route.endpoints.append_range(silent);
+    }
+    route.endpoints_coming = starting;
+    remove_repeats(route.endpoints);
+    route.lane = route.endpoints == any.endpoints ? any.lane : fmt::format("{}/{}", any.lane, name);
+    routes.by_model.emplace(name, std::make_shared<const Route>(std::move(route)));
+  }
+  routes.any = std::make_shared<const Route>(std::move(any));
+  return routes;
 }
 
 }  // namespace
+
+std::string full_name_of(std::string_view ns, std::string_view model) {
+  return ns.empty() ? std::string(model) : fmt::format("{}{}{}", ns, name_separator, model);
+}
+
+const std::shared_ptr<const PoolTraits>& no_traits() {
+  static const auto none = std::make_shared<const PoolTraits>();
+  return none;
+}
+
+const std::shared_ptr<const Route>& PoolRoutes::route_for(std::string_view model) const {
+  const auto listed = by_model.find(model);
+  return listed == by_model.end() ? any : listed->second;
+}
 
 NameClaims settle_claims(const std::vector<PoolView>& pools, const BareNamePolicy& policy,
                          const NameClaims& before) {
@@ -59,12 +131,15 @@ NameClaims settle_claims(const std::vector<PoolView>& pools, const BareNamePolic
   for (const PoolView* pool : oldest_first(pools)) {
     if (!policy.allows(pool->ns)) continue;
     existing.insert({pool->ns, pool->name});
-    for_each_model(*pool, [&](const engine::Model& model, const auto& /*endpoint*/) {
+    if (pool->traits->h2c) continue;
+    const auto offer = [&](const std::string& name) {
       // It would pass for the full name of another namespace's model.
-      if (model.id.contains(name_separator)) return;
-      auto& offering = offers[model.id];
+      if (name.contains(name_separator)) return;
+      auto& offering = offers[name];
       if (offering.empty() || offering.back() != pool) offering.push_back(pool);
-    });
+    };
+    for_each_model(*pool, [&](const engine::Model& model, const auto&) { offer(model.id); });
+    for_each_alias(*pool, offer);
   }
 
   NameClaims claims;
@@ -96,12 +171,25 @@ RouteTable build_table(const std::vector<PoolView>& pools, const NameClaims& cla
       if (!member.models) ++table.silent_endpoints;
       starting |= !member.models;
     }
+    PoolRoutes within = routes_within(*pool, starting);
+    const std::string key = within.any->full_name;
+    table.pools.emplace(key, std::move(within));
+    if (pool->traits->h2c) continue;
+
     for_each_model(*pool, [&](const engine::Model& model, std::shared_ptr<Endpoint> endpoint) {
       const auto [entry, is_new] = routes.try_emplace({pool->ns, model.id});
       Route& route = entry->second;
       if (is_new) route = new_route(*pool, model, claims);
+      if (std::exchange(route.is_alias, false)) route.model = model;
+      consider_rules(route, *pool);
       if (endpoint) route.endpoints.push_back(std::move(endpoint));
       route.endpoints_coming |= starting;
+    });
+    for_each_alias(*pool, [&](const std::string& name) {
+      const auto [entry, is_new] = routes.try_emplace({pool->ns, name});
+      if (is_new) entry->second = new_route(*pool, {.id = name}, claims);
+      entry->second.is_alias |= is_new;
+      consider_rules(entry->second, *pool);
     });
   }
   remove_repeats(table.endpoints);

@@ -11,8 +11,12 @@
 #include "base/text.h"
 #include "engine/models.h"
 #include "routing/endpoint.h"
+#include "routing/rules.h"
 
 namespace drover::routing {
+
+std::string full_name_of(std::string_view ns, std::string_view model);
+const std::shared_ptr<const PoolTraits>& no_traits();
 
 // A model of one namespace, and the endpoints of any of its pools that serve it.
 struct Route {
@@ -21,17 +25,33 @@ struct Route {
   bool has_bare_name = false;
   engine::Model model;
   WallTime created;
-  std::uint64_t seed = 0;  // Keeps its prefixes apart from other models' on the same endpoint.
+  std::string lane;                          // Routes with the same one share their queues.
+  std::string pool;                          // The oldest that serves it.
+  // Of the oldest that has a rewrite for it, or else any rule. Never null.
+  std::shared_ptr<const PoolTraits> traits = no_traits();
   std::vector<std::shared_ptr<Endpoint>> endpoints;
   bool endpoints_coming = false;  // One of its pools has a pod that is starting.
 
+  // Set for a name that exists only in a rewrite. It has no endpoints of its own.
+  bool is_alias = false;
+
   const std::string& public_name() const { return has_bare_name ? model.id : full_name; }
+};
+
+// A pool as the picker sees it.
+struct PoolRoutes {
+  // Its endpoints that list the model or have listed nothing, if any lists it; otherwise `any`.
+  const std::shared_ptr<const Route>& route_for(std::string_view model) const;
+
+  std::shared_ptr<const Route> any;  // All of its endpoints. Its full name is namespace/pool.
+  StringMap<std::shared_ptr<const Route>> by_model;
 };
 
 // An immutable snapshot of everything that can be routed to.
 struct RouteTable {
   std::vector<std::shared_ptr<const Route>> routes;  // Sorted by namespace and name.
   StringMap<std::shared_ptr<const Route>> by_name;  // Full names, and the bare names that are held.
+  std::map<std::string, PoolRoutes, std::less<>> pools;  // By namespace/name.
   std::vector<std::shared_ptr<Endpoint>> endpoints;
   std::size_t silent_endpoints = 0;  // They have never listed their models.
   // False while a first answer is awaited, when an unknown name may yet become known.
@@ -51,6 +71,7 @@ struct PoolView {
   std::vector<Member> members;
   std::vector<engine::Model> departed;  // Their endpoints have left, and may be replaced.
   bool pods_starting = false;
+  std::shared_ptr<const PoolTraits> traits = no_traits();
 };
 
 // Which namespaces may offer a model under its bare name.

@@ -8,7 +8,7 @@ from tools.lint.includes import read_includes
 ROWS = [
     ["cli"],
     ["gateway", "picker", "console", "local"],
-    ["agents"],
+    ["agents", "replay"],
     ["pools", "models", "capacity", "adapters", "actuation", "evaluation"],
     ["discovery"],
     ["routing", "workload", "artifacts"],

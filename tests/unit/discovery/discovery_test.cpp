@@ -1,5 +1,4 @@
 #include "discovery/claim_store.h"
-#include "discovery/cluster_pools.h"
 #include "net/server.h"
 #include "tests/support/check.h"
 
@@ -25,51 +24,6 @@ TEST(Claims, ReadTheStoredFormAndSkipTheRest) {
   EXPECT_EQ(parse_claims(R"({"org/model":"team/pool","b":7,"c":"no-slash"})"),
             (routing::NameClaims{{"org/model", {"team", "pool"}}}));
   EXPECT_TRUE(parse_claims("{").empty());
-}
-
-api::Pod ready_pod() {
-  return {.metadata = {.name = "p", .ns = "a", .uid = "u", .labels = {{"app", "x"}}},
-          .status = {.phase = "Running",
-                     .pod_ip = "fd00::1",
-                     .conditions = {{.type = "Ready", .status = "True"}}}};
-}
-
-TEST(Membership, OfOnePod) {
-  struct Case {
-    std::string_view name;
-    void (*change)(api::Pod&);
-    std::vector<std::string> members;
-    bool starting = false;
-  };
-  const Case cases[] = {
-      {"each port is an endpoint", [](api::Pod&) {}, {"[fd00::1]:80", "[fd00::1]:81"}},
-      {"the older annotation narrows them",
-       [](api::Pod& pod) {
-         pod.metadata.annotations["inference.networking.k8s.io/active-ports"] = "81, 99,x";
-       },
-       {"[fd00::1]:81"}},
-      {"an empty list leaves none",
-       [](api::Pod& pod) { pod.metadata.annotations["llm-d.ai/active-ports"] = ""; },
-       {}},
-      {"not ready", [](api::Pod& pod) { pod.status.conditions.clear(); }, {}, true},
-      {"being deleted", [](api::Pod& pod) { pod.metadata.deletion_timestamp = WallTime(); }, {}},
-      {"failed", [](api::Pod& pod) { pod.status = {.phase = "Failed"}; }, {}},
-      {"a name is never looked up", [](api::Pod& pod) { pod.status.pod_ip = "localhost"; }, {}},
-  };
-  const api::InferencePool pool{
-      .metadata = {.name = "pool", .ns = "a"},
-      .spec = {.selector = {{{"app", "x"}}}, .target_ports = {{80}, {81}}}};
-  for (const Case& c : cases) {
-    api::Pod pod = ready_pod();
-    c.change(pod);
-    const Pool described = must(describe_pool(pool, {std::make_shared<const api::Pod>(pod)}));
-    std::vector<std::string> members;
-    members.reserve(described.members.size());
-    for (const Pool::Member& member : described.members)
-      members.push_back(member.origin.address.text());
-    EXPECT_EQ(members, c.members) << c.name;
-    EXPECT_EQ(described.pods_starting, c.starting) << c.name;
-  }
 }
 
 // Lists one model, once it is allowed to.

@@ -1,0 +1,62 @@
+#include "cli/cluster_link.h"
+
+#include <CLI/ExtraValidators.hpp>
+
+#include "cli/flags.h"
+
+namespace drover::cli {
+
+void ClusterFlags::add_to(CLI::App& command) {
+  const auto at_least_a_second = [](const std::string& text) {
+    return parse_duration(text).value_or(1s) < 1s ? "it must be at least 1s" : "";
+  };
+  const std::vector flags{
+      command
+          .add_option("--kubeconfig", kubeconfig,
+                      "By default $KUBECONFIG, the pod's account, or ~/.kube/config")
+          ->type_name("FILE"),
+      command.add_option("--context", context, "The kubeconfig's context, if not its current one"),
+      add_duration(command, "--lease-duration", lease_duration,
+                   "How long others wait for this replica before they count it dead")
+          ->check(at_least_a_second),
+      command
+          .add_option("--llm-server-port", feed.llm_server_port,
+                      "The port of an LLMServerPool's pods")
+          ->check(CLI::Range(1, 65535))};
+  for (CLI::Option* flag : flags) flag->group("KUBERNETES");
+}
+
+ClusterLink::ClusterLink(kube::Client& client, Router& router, const ClusterFlags& flags,
+                         const std::string& ns, std::optional<net::HostPort> picker)
+    : router_(&router),
+      // A router never exits for want of an API server.
+      manager_(client, {.sync_timeout = 24h * 365}),
+      feed_(manager_, router.directory(), flags.feed),
+      roster_(manager_, ns),
+      lease_(manager_, feed_, router.balancer(),
+             {.ns = ns, .picker = std::move(picker), .duration = flags.lease_duration}) {
+  router.on_table = [this](const routing::RouteTable& table) { lease_.track(table); };
+}
+
+ClusterLink::~ClusterLink() { router_->on_table = nullptr; }
+
+Task<> ClusterLink::follow() {
+  if (const auto ended = co_await manager_.run(); !ended) {
+    log::error("stopped following the cluster", {{"error", ended.error().message}});
+  }
+}
+
+Task<> ClusterLink::open_directory() {
+  co_await feed_.wait_synced();
+  router_->directory().open();
+}
+
+Task<Result<>> ClusterLink::leave() {
+  lease_.withdraw_picker();
+  const Result<> drained = co_await router_->drain();
+  // With requests still running, a drain must not count as finished before this process is gone.
+  if (drained) co_await lease_.leave();
+  co_return drained;
+}
+
+}  // namespace drover::cli

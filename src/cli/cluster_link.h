@@ -1,0 +1,51 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "cli/router.h"
+#include "discovery/cluster_feed.h"
+#include "discovery/replica_lease.h"
+#include "discovery/replica_roster.h"
+
+namespace drover::cli {
+
+struct ClusterFlags {
+  void add_to(CLI::App& command);
+
+  std::string kubeconfig;
+  std::string context;
+  Duration lease_duration = 15s;
+  discovery::ClusterFeed::Options feed;
+};
+
+// Joins a router to a cluster: the pools that it reads, and the Lease that it keeps in `ns`.
+class ClusterLink {
+ public:
+  ClusterLink(kube::Client& client, Router& router, const ClusterFlags& flags, const std::string& ns,
+              std::optional<net::HostPort> picker);
+  ClusterLink(const ClusterLink&) = delete;
+  ClusterLink& operator=(const ClusterLink&) = delete;
+  ~ClusterLink();
+
+  kube::Manager& manager() { return manager_; }
+  discovery::ReplicaRoster& roster() { return roster_; }
+
+  // Runs the informers and the controllers that have been added, until it is cancelled.
+  Task<> follow();
+
+  // Opens the router's directory once the cluster has been read.
+  Task<> open_directory();
+
+  // Drains the router, and then gives up the Lease.
+  Task<Result<>> leave();
+
+ private:
+  Router* router_;
+  kube::Manager manager_;
+  discovery::ClusterFeed feed_;
+  discovery::ReplicaRoster roster_;
+  discovery::ReplicaLease lease_;
+};
+
+}  // namespace drover::cli

@@ -1,0 +1,253 @@
+// The Balancer's flow control: who waits, who goes next, and who is turned away.
+#include <algorithm>
+#include <ranges>
+
+#include "routing/balancer.h"
+
+namespace drover::routing {
+namespace {
+
+// Entries of routes with no demand stay, so that a request costs no allocation, up to this many.
+constexpr std::size_t most_idle_demands = 4096;
+
+// Resumes at whichever comes first. Returning takes the coroutine out of the other's queue.
+struct EitherEvent : std::suspend_always {
+  void await_suspend(std::coroutine_handle<> coroutine) {
+    first.await_suspend(coroutine);
+    second.await_suspend(coroutine);
+  }
+  Event::Awaiter first;
+  Event::Awaiter second;
+};
+
+}  // namespace
+
+// A request's time in the queue. It leaves the queue however its task ends.
+class Balancer::Wait {
+ public:
+  Wait(Balancer& balancer, std::shared_ptr<const Route> route, const Query& query)
+      : balancer_(&balancer), ticket_{&query, std::move(route), now()} {
+    const std::scoped_lock lock(balancer.mutex_);
+    enter();
+  }
+  Wait(const Wait&) = delete;
+  Wait& operator=(const Wait&) = delete;
+  ~Wait() {
+    const std::scoped_lock lock(balancer_->mutex_);
+    if (ticket_.outcome) return;
+    leave();
+    balancer_->dispatch();  // It may have been in others' way.
+  }
+
+  Doorbell& doorbell() const { return *ticket_.doorbell; }
+  Admission take_outcome() { return std::move(*ticket_.outcome); }  // NOLINT(*-optional-access)
+
+  // Moves to the newest route. Returns when to look again, or nothing if there is an outcome.
+  std::optional<Instant> review(std::shared_ptr<const Route> route, Duration patience) {
+    Balancer& balancer = *balancer_;
+    const std::scoped_lock lock(balancer.mutex_);
+    if (!ticket_.outcome) follow(std::move(route));
+    if (ticket_.outcome) return std::nullopt;
+
+    const bool empty = !balancer.has_endpoint_for(*ticket_.route, *ticket_.query);
+    empty_since_ = empty ? std::min(empty_since_, now()) : never;
+    const Duration ttl =
+        balancer.flow_.ttl == Duration() ? FlowOptions::longest_wait : balancer.flow_.ttl;
+    const Instant deadline =
+        empty ? empty_since_ + patience : ticket_.arrived + ttl;
+    if (now() < deadline) return deadline;
+    give_up(empty ? Denial::no_endpoints : Denial::expired);
+    return std::nullopt;
+  }
+
+  void abandon() {
+    const std::scoped_lock lock(balancer_->mutex_);
+    if (!ticket_.outcome) give_up(Denial::no_endpoints);
+  }
+
+ private:
+  // A retry waits for an endpoint that it has not tried, so in the queue it would block others.
+  bool is_retry() const { return !ticket_.query->tried.empty(); }
+
+  void enter() {
+    Balancer& balancer = *balancer_;
+    ticket_.demand = &balancer.add_demand(*ticket_.route);
+    ++ticket_.demand->second.waiting;
+    if (is_retry()) return;
+    balancer.queue_.push(ticket_);
+    balancer.dispatch();
+    while (!ticket_.outcome) {
+      Ticket* const dropped = balancer.queue_.excess(ticket_);
+      if (dropped == nullptr) break;
+      balancer.queue_.remove(*dropped);
+      settle(*dropped, std::unexpected(Denial::queue_full));
+    }
+    if (!ticket_.outcome) balancer.evict_for(ticket_);
+  }
+
+  void leave() {
+    if (!is_retry()) balancer_->queue_.remove(ticket_);
+    --ticket_.demand->second.waiting;
+  }
+
+  void give_up(Denial denial) {
+    leave();
+    ticket_.outcome.emplace(std::unexpected(denial));
+    balancer_->dispatch();
+  }
+
+  void follow(std::shared_ptr<const Route> route) {
+    if (route->full_name != ticket_.route->full_name || route->lane != ticket_.route->lane) {
+      leave();
+      ticket_.route = std::move(route);
+      enter();
+    } else if (route != ticket_.route) {
+      ticket_.route = std::move(route);
+      balancer_->dispatch();
+    }
+    if (!ticket_.outcome && is_retry() &&
+        balancer_->has_endpoint_for(*ticket_.route, *ticket_.query)) {
+      settle(ticket_, balancer_->pick_locked(*ticket_.route, *ticket_.query, &ticket_));
+    }
+  }
+
+  Balancer* balancer_;
+  Instant empty_since_ = never;
+  Ticket ticket_;  // An Assignment in it is released after the destructor has let go of the lock.
+};
+
+Task<Admission> Balancer::admit(std::shared_ptr<const Route> route, const Query& query,
+                                const RouteSource& source) {
+  if (auto decided = decide_at_once(*route, query, source)) co_return std::move(*decided);
+  if (source.began_waiting) source.began_waiting();
+  Wait wait(*this, route, query);
+  Alarm alarm(wait.doorbell().event);
+  while (route) {
+    const auto deadline = wait.review(route, source.patience(*route));
+    if (!deadline) co_return wait.take_outcome();
+    alarm.set(*deadline);
+    co_await EitherEvent{{}, wait.doorbell().event.wait(), source.replaced.wait()};
+    route = source.find();
+  }
+  wait.abandon();
+  co_return wait.take_outcome();
+}
+
+std::optional<Admission> Balancer::decide_at_once(const Route& route, const Query& query,
+                                                  const RouteSource& source) {
+  std::unique_lock lock(mutex_);
+  if (!has_endpoint_for(route, query)) {
+    lock.unlock();
+    if (source.patience(route) > Duration()) return std::nullopt;
+    return std::unexpected(Denial::no_endpoints);
+  }
+  // Every event empties the queue as far as it can, so what still waits could not go now.
+  const bool controlled = query.tried.empty() && (flow_.queueing || query.priority < 0);
+  if (controlled && saturation_locked(route, query.model) >= flow_.ceiling) {
+    if (flow_.queueing) return std::nullopt;
+    return std::unexpected(Denial::shed);
+  }
+  // But it may be about to hear of the table that this request has seen.
+  if (controlled && flow_.queueing && queue_.has_waiting_for(route)) return std::nullopt;
+  return pick_locked(route, query);
+}
+
+bool Balancer::has_endpoint_for(const Route& route, const Query& query) const {
+  return std::ranges::any_of(route.endpoints, [&](const auto& endpoint) {
+    return is_open(*endpoint, query.model) && !std::ranges::contains(query.tried, endpoint);
+  });
+}
+
+double Balancer::saturation_locked(const Route& route, std::string_view model) const {
+  struct Mean {
+    double sum = 0;
+    double count = 0;
+    double value() const { return count > 0 ? sum / count : 0; }
+  };
+  Mean decoders;
+  Mean prefillers;
+  Mean ejected;
+  for (const auto& endpoint : route.endpoints) {
+    if (!is_open(*endpoint, model)) continue;
+    Mean& stage = endpoint->state_.prefill_only ? prefillers : decoders;
+    Mean& group = endpoint->ejected() ? ejected : stage;
+    group.sum += flow_.detector.of(endpoint->state_);
+    ++group.count;
+  }
+  if (decoders.count + prefillers.count > 0) return std::max(decoders.value(), prefillers.value());
+  return ejected.count > 0 ? ejected.value() : 1;
+}
+
+void Balancer::settle(Ticket& ticket, Admission outcome) {
+  --ticket.demand->second.waiting;
+  ticket.outcome.emplace(std::move(outcome));
+  ticket.doorbell->ring();
+}
+
+void Balancer::dispatch() {
+  while (queue_.size() > 0) {
+    Ticket* const ticket = queue_.next([this](const Ticket& first) {
+      return has_endpoint_for(*first.route, *first.query) &&
+             (!flow_.queueing ||
+              saturation_locked(*first.route, first.query->model) < flow_.ceiling);
+    });
+    if (ticket == nullptr) return;
+    queue_.dispatch(*ticket);
+    settle(*ticket, pick_locked(*ticket->route, *ticket->query, ticket));
+  }
+}
+
+// One for each request that has to wait: of the lowest priority, the one with least work lost.
+void Balancer::evict_for(const Ticket& blocked) {
+  if (!has_endpoint_for(*blocked.route, *blocked.query)) return;
+  Booking* victim = nullptr;
+  for (Booking& running : evictable_ | std::views::reverse) {
+    if (running.priority < (victim != nullptr ? victim->priority : blocked.query->priority) &&
+        std::ranges::contains(blocked.route->endpoints, running.main.endpoint)) {
+      victim = &running;
+    }
+  }
+  if (victim == nullptr) return;
+  victim->unlink();
+  victim->eviction->ring();
+}
+
+DemandEntry& Balancer::add_demand(const Route& route) {
+  auto entry = demand_.find(route.full_name);
+  if (entry == demand_.end()) {
+    if (demand_.size() >= most_idle_demands)
+      std::erase_if(demand_, [](const DemandEntry& each) { return each.second == Demand(); });
+    entry = demand_.try_emplace(route.full_name).first;
+  }
+  // Once until the next reading, or sparse traffic would wake the reader for every request.
+  if (entry->second == Demand() && notable_change_ && !std::exchange(demand_announced_, true))
+    notable_change_();
+  return *entry;
+}
+
+double Balancer::saturation(const Route& route) {
+  const std::scoped_lock lock(mutex_);
+  return saturation_locked(route, route.model.id);
+}
+
+std::vector<Backlog> Balancer::queues() {
+  const std::scoped_lock lock(mutex_);
+  return queue_.backlogs();
+}
+
+std::map<std::string, Demand> Balancer::demand() {
+  const std::scoped_lock lock(mutex_);
+  demand_announced_ = false;
+  std::map<std::string, Demand> all;
+  for (const DemandEntry& entry : demand_) {
+    if (entry.second != Demand()) all.insert(entry);
+  }
+  return all;
+}
+
+void Balancer::on_notable_change(std::function<void()> call) {
+  const std::scoped_lock lock(mutex_);
+  notable_change_ = std::move(call);
+}
+
+}  // namespace drover::routing

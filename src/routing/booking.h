@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "base/loop.h"
+#include "routing/assignment.h"
+
+// The Balancer's own records.
+namespace drover::routing {
+
+// Wakes a task of the thread that made it, from any thread.
+class Doorbell : public std::enable_shared_from_this<Doorbell> {
+ public:
+  explicit Doorbell(Loop& loop = Loop::current()) : loop_(&loop) {}
+
+  Loop& loop() const { return *loop_; }
+  void ring() {
+    loop_->post([self = shared_from_this()] {
+      self->rung = true;
+      self->event.notify_all();
+    });
+  }
+
+  bool rung = false;
+  Event event;
+
+ private:
+  Loop* loop_;
+};
+
+// How many requests wait or run for a route.
+struct Demand {
+  std::uint32_t waiting = 0;
+  std::uint32_t running = 0;
+
+  bool operator==(const Demand&) const = default;
+};
+using DemandEntry = std::pair<const std::string, Demand>;
+
+// What a request adds to one endpoint's counts.
+struct Charge {
+  std::shared_ptr<Endpoint> endpoint;  // Null once it is taken back.
+  std::uint32_t uncached = 0;
+  bool prefilling = false;
+};
+
+struct Booking : IntrusiveHook {
+  Balancer* balancer = nullptr;
+  DemandEntry* demand = nullptr;
+  std::uint64_t model = 0;
+  std::uint32_t tokens = 0;
+  std::uint32_t cached = 0;
+  std::int32_t priority = 0;
+  bool streamed = false;
+  Charge main;
+  Charge prefill;  // On another endpoint, if the request is split.
+  Directions directions;
+  Duration queued{};
+  Duration picking_time{};
+  std::shared_ptr<Doorbell> eviction;  // Null unless it may be evicted.
+};
+
+}  // namespace drover::routing

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <expected>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "base/backoff.h"
+#include "routing/endpoint.h"
+#include "routing/query.h"
+
+namespace drover::routing {
+
+// One decision's inputs.
+struct Pick {
+  const Query& query;
+  // Never empty. Those that are tried, drained, outside the subset or ejected are gone already,
+  // though ejected ones remain when there is no other.
+  std::span<Endpoint* const> candidates;
+  std::uint64_t model;  // The hash of `query.model`.
+  Instant now;
+  Random& random;
+  bool base_model = false;  // Engines list it, and not as an adapter.
+};
+
+struct Choice {
+  Endpoint* endpoint = nullptr;
+  std::vector<Endpoint*> fallbacks;  // In retry order.
+  Endpoint* prefiller = nullptr;     // Set to split prefill from decode.
+  Endpoint* encoder = nullptr;
+  std::vector<std::pair<Endpoint*, double>> scores;  // Only if asked for.
+  net::Headers response_headers;
+};
+
+// Chooses among endpoints. It is called under the Balancer's lock, so it may read any candidate's
+// `state()` and needs no lock for its own. The Balancer then counts the request on `endpoint` and
+// `prefiller`, and remembers its prompt there.
+class Policy {
+ public:
+  Policy() = default;
+  Policy(const Policy&) = delete;
+  Policy& operator=(const Policy&) = delete;
+  virtual ~Policy() = default;
+
+  virtual std::expected<Choice, Denial> choose(const Pick& pick) = 0;
+
+  bool emit_scores = false;
+};
+
+}  // namespace drover::routing

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "routing/policy.h"
+#include "routing/prefix_sharing.h"
+
+namespace drover::routing {
+
+// Our own policy: the endpoint where the first token should come soonest, with a charge for what
+// the choice costs later requests. docs/picking.md gives the terms and their reasons.
+class SoonestFirstToken : public Policy {
+ public:
+  explicit SoonestFirstToken(std::size_t fallbacks = 0) : fallbacks_(fallbacks) {}
+
+  std::expected<Choice, Denial> choose(const Pick& pick) override;
+
+ private:
+  struct Option {
+    Endpoint* endpoint;
+    float cost;        // In tokens at the pool's mean rate, with nothing cached.
+    float per_cached;  // What each cached token takes off.
+    RecentHolders::Holder holder;
+  };
+  struct Best {
+    Option* option;
+    std::uint32_t cached;
+  };
+  class Appraisal;
+
+  Best best_of(const Pick& pick, std::span<Endpoint* const> candidates);
+  void shortlist(const Pick& pick, Option* home, bool large);
+  // The first `free` tokens count as cached everywhere.
+  Best search(const Pick& pick, std::uint32_t free) const;
+  void explain(Choice& choice, const Pick& pick);
+
+  std::size_t fallbacks_;
+  CommonPrefixes common_;
+  RecentHolders holders_;
+  // Kept between picks for their memory.
+  std::vector<Option> options_;
+  std::vector<Option*> shortlist_;
+  std::vector<Endpoint*> stage_;
+};
+
+}  // namespace drover::routing
