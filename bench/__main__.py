@@ -5,10 +5,12 @@ import json
 import sys
 
 from bench.gateway.run import SUITE as GATEWAY
+from bench.picker.run import SUITE as PICKER
 from bench.processes import describe_machine
+from bench.routing.run import SUITE as ROUTING
 from bench.suite import BenchError
 
-SUITES = {suite.name: suite for suite in [GATEWAY]}
+SUITES = {suite.name: suite for suite in [GATEWAY, PICKER, ROUTING]}
 
 
 def parse_arguments(words: list[str]) -> argparse.Namespace:

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import http.client
 import os
 import platform
 import resource
@@ -20,7 +21,9 @@ import psutil
 
 from bench.suite import BenchError
 
-BUILD_DIR = Path(os.environ.get("DROVER_BUILD_DIR", Path(__file__).parents[1] / "build/release"))
+ROOT = Path(__file__).resolve().parents[1]
+BUILD_DIR = Path(os.environ.get("DROVER_BUILD_DIR", ROOT / "build/release"))
+SHARED_DIR = Path(os.environ.get("DROVER_SHARED_DIR", ROOT.parent / "shared"))
 PATIENCE = 120  # Seconds to wait for a program, beyond the time that its work should take.
 
 _libc = ctypes.CDLL(None)
@@ -34,10 +37,32 @@ def raise_open_file_limit() -> int:
     return hard
 
 
+def free_ports(count: int) -> list[int]:
+    with contextlib.ExitStack() as stack:
+        probes = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [probe.getsockname()[1] for probe in probes]
+
+
 def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
+    return free_ports(1)[0]
+
+
+def ask(address: str, path: str, body: bytes | None = None) -> bytes | None:
+    """The response's body if its status is 200. With a `body`, the request is a POST of JSON."""
+    try:
+        with contextlib.closing(http.client.HTTPConnection(address, timeout=5)) as connection:
+            method = "GET" if body is None else "POST"
+            connection.request(method, path, body, {"Content-Type": "application/json"})
+            response = connection.getresponse()
+            return response.read() if response.status == 200 else None
+    except (OSError, http.client.HTTPException):
+        return None
+
+
+def split_cores(pin: bool) -> tuple[set[int], set[int]]:
+    """A core for the program that is measured, and the rest; or all for both."""
+    cores = os.sched_getaffinity(0)
+    return ({max(cores)}, cores - {max(cores)}) if pin and len(cores) > 1 else (cores, cores)
 
 
 def describe_machine() -> str:
@@ -92,6 +117,16 @@ class Program:
         if line := self._output.readline():
             return line
         raise self._failure("failed")
+
+    def read_to_end(self, seconds: float = 0) -> bytes:
+        """Expects a clean exit."""
+        try:
+            output, _ = self._process.communicate(timeout=seconds + PATIENCE)
+        except subprocess.TimeoutExpired as error:
+            raise self._failure(f"did not end within {error.timeout:.0f} s") from error
+        if self._process.returncode != 0:
+            raise self._failure("failed")
+        return output
 
     def wait_until(self, condition: Callable[[], bool]) -> None:
         deadline = time.monotonic() + PATIENCE

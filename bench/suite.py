@@ -5,6 +5,8 @@ import statistics
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+type Figures = dict[str, float]
+
 
 class BenchError(Exception):
     """The run is void: a program failed, or gave a wrong response."""
@@ -49,6 +51,14 @@ def _rounded(value: float) -> str:
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     lines = [header, ["---"] * len(header), *rows]
     return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
+
+
+def add_choices(parser: argparse.ArgumentParser, flag: str, known: Iterable[str]) -> None:
+    """A flag that takes a comma-separated list, and by default all that are known."""
+    names = list(known)
+    parser.add_argument(
+        flag, type=some_of(names), default=names, help=f"default: {','.join(names)}"
+    )
 
 
 def between[N: (int, float)](kind: type[N], least: N, most: N) -> Callable[[str], N]:

@@ -1,13 +1,16 @@
 """The benchmark harness works and is not fooled. Nothing here judges a timing."""
 
 import json
+import os
 import subprocess
 import sys
 
 import pytest
 from harness.programs import ROOT
 
-from bench.gateway.report import TARGETS, judge
+from bench.gateway.run import TARGETS
+from bench.routing.run import targets_at
+from bench.targets import judge
 
 
 def bench(*options):
@@ -50,3 +53,49 @@ def test_a_target_is_judged_round_by_round_against_the_cheaper_nginx():
     verdict = judge(TARGETS[0], results)
     assert (verdict.outcome, verdict.against) == ("missed", "nginx-unbuffered")
     assert str(verdict.measured) == "1.20 (0.500 to 1.50)"
+
+
+def suite_report(*words, **variables):
+    argv = [sys.executable, "-m", "bench", *map(str, words), "-o", "json"]
+    env = {**os.environ, "DROVER_BENCH_LLMD_EPP": "", **variables}
+    done = subprocess.run(argv, cwd=ROOT, env=env, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+@pytest.mark.interop
+def test_the_picker_suite_runs_without_its_peer_or_the_captured_page(tmp_path):
+    flags = [
+        "--rounds",
+        1,
+        "--seconds",
+        0.1,
+        "--idle-seconds",
+        0.1,
+        "--workloads",
+        "4kb,streams,idle",
+    ]
+    report = suite_report("picker", *flags, DROVER_SHARED_DIR=str(tmp_path))
+    assert list(report["skipped"]) == ["llm-d"]
+    assert report["settings"]["idle page"].startswith("simulated")
+    assert report["rounds"]["streams"]["drover"][0]["count"] == 200 * 10
+    assert {target["outcome"] for target in report["targets"]} == {"skipped"}
+
+
+@pytest.mark.interop
+def test_the_routing_suite_counts_hits_beside_a_pooled_cache(tmp_path):
+    line = {"input_length": 1024, "output_length": 1, "hash_ids": [1, 2]}
+    trace = tmp_path / "trace.jsonl"
+    trace.write_text("".join(json.dumps({"timestamp": n, **line}) + "\n" for n in range(20)))
+    report = suite_report("routing", "--trace", trace, "--loads", 10)
+    runs = report["rounds"]["10"]
+    assert list(runs) == ["drover", "drover-x3"]
+    for [run] in runs.values():
+        assert 0 < run["hit_percent"] <= run["pooled_hit_percent"] == pytest.approx(95)
+
+
+def test_a_share_of_hits_must_reach_its_limit():
+    hits = {"drover": 20, "drover-x3": 17}
+    results = {"95": {peer: [{"hit_percent": hits[peer], "pooled": 0.95}] for peer in hits}}
+    outcomes = [judge(target, results).outcome for target in targets_at("95")[1:]]
+    assert outcomes == ["met", "missed"]

@@ -28,7 +28,12 @@ class Scripted:
                 self.wfile.write((page or "").encode())
 
             def do_POST(self):
-                self.rfile.read(int(self.headers["Content-Length"]))
+                if self.headers["Transfer-Encoding"] == "chunked":  # As Envoy sends it.
+                    while size := int(self.rfile.readline(), 16):
+                        self.rfile.read(size + 2)
+                    self.rfile.readline()
+                else:
+                    self.rfile.read(int(self.headers["Content-Length"]))
                 backend.posts += 1
                 self.close_connection = not script(self.connection)
 

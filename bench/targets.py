@@ -1,37 +1,34 @@
-"""Sums up the rounds, and judges the targets."""
+"""Runs rounds, sums them up, and judges the targets."""
 
-from collections.abc import Mapping
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 
-from bench.gateway.workloads import WORKLOADS, Figures
-from bench.suite import Report, Spread, table
+from bench.suite import BenchError, Figures, Report, Spread, table
 
 # By workload, then by peer, one entry for each round.
 type Results = Mapping[str, Mapping[str, list[Figures]]]
 
-NGINX = ("nginx", "nginx-unbuffered")
-
 
 @dataclass(frozen=True)
 class Target:
-    """Drover's figure, divided by that of the best of `rivals` if there are any, and its limit."""
+    """The subject's figure, over that of the best of `rivals` if there are any, and its limit."""
 
     title: str
     workload: str
     figure: str
     limit: float
     rivals: tuple[str, ...] = ()
+    subject: str = "drover"
+    at_least: bool = False  # Otherwise the limit is the most that it may be.
 
 
-TARGETS = [
-    Target("4 KB request, CPU over nginx's", "4kb", "cpu_us", 1.0, NGINX),
-    Target("200 KB request, CPU over nginx's", "200kb", "cpu_us", 1.5, NGINX),
-    Target("Streamed chunk, CPU over nginx's", "streams", "cpu_us", 1.0, NGINX),
-    Target("4 KB request, CPU over vllm-router's", "4kb", "cpu_us", 0.1, ("vllm-router",)),
-    Target("200 KB request, CPU over vllm-router's", "200kb", "cpu_us", 0.1, ("vllm-router",)),
-    Target("Memory per open stream, KB", "open-streams", "stream_kb", 32),
-    Target("Memory when idle, MB", "open-streams", "idle_mb", 25),
-]
+@dataclass(frozen=True)
+class Layout:
+    """One workload's table."""
+
+    title: str
+    columns: Mapping[str, str]  # Headings, by the name of their figure.
 
 
 @dataclass(frozen=True)
@@ -49,15 +46,37 @@ def judge(target: Target, results: Results) -> Verdict:
         for peer, rounds in results.get(target.workload, {}).items()
     }
     rivals = [rival for rival in target.rivals if rival in series]
-    if "drover" not in series or (target.rivals and not rivals):
+    if target.subject not in series or (target.rivals and not rivals):
         return Verdict(target.title, target.limit)
-    values = series["drover"]
+    values = series[target.subject]
     best = min(rivals, key=lambda rival: Spread.of(series[rival]).median, default=None)
     if best:
         values = [ours / theirs for ours, theirs in zip(values, series[best], strict=True)]
     measured = Spread.of(values)
-    outcome = "met" if measured.median <= target.limit else "missed"
-    return Verdict(target.title, target.limit, outcome, measured, best)
+    met = measured.median >= target.limit if target.at_least else measured.median <= target.limit
+    return Verdict(target.title, target.limit, "met" if met else "missed", measured, best)
+
+
+def run_rounds(
+    rounds: int,
+    workloads: Sequence[str],
+    peers: Sequence[str],
+    measure: Callable[[str, str], Figures],
+) -> dict[str, dict[str, list[Figures]]]:
+    """Measures each peer under each workload, in an order that rotates from round to round."""
+    results: dict[str, dict[str, list[Figures]]] = {
+        workload: {peer: [] for peer in peers} for workload in workloads
+    }
+    for number in range(1, rounds + 1):
+        for workload in workloads:
+            for peer in peers:
+                print(f"round {number} of {rounds}: {workload}, {peer}", file=sys.stderr)
+                try:
+                    results[workload][peer].append(measure(workload, peer))
+                except BenchError as error:
+                    raise BenchError(f"{workload} through {peer}: {error}") from error
+        peers = [*peers[1:], *peers[:1]]
+    return results
 
 
 def _spreads(rounds: list[Figures]) -> dict[str, Spread]:
@@ -65,24 +84,31 @@ def _spreads(rounds: list[Figures]) -> dict[str, Spread]:
 
 
 def summarize(
-    results: Results, skipped: Mapping[str, str], settings: Mapping[str, object]
+    results: Results,
+    layouts: Mapping[str, Layout],
+    targets: Sequence[Target],
+    skipped: Mapping[str, str],
+    settings: Mapping[str, object],
 ) -> Report:
-    verdicts = [judge(target, results) for target in TARGETS]
+    verdicts = [judge(target, results) for target in targets]
     described = ", ".join(f"{name} {value}" for name, value in settings.items())
     sections = [f"Settings: {described}. Figures are medians, with the range over the rounds."]
     for name, by_peer in results.items():
-        columns = WORKLOADS[name].columns
+        columns = layouts[name].columns
         rows: list[list[object]] = [
             [peer, *(_spreads(rounds)[figure] for figure in columns)]
             for peer, rounds in by_peer.items()
         ]
-        sections += [f"### {WORKLOADS[name].title}", table(["Proxy", *columns.values()], rows)]
+        sections += [f"### {layouts[name].title}", table(["Program", *columns.values()], rows)]
     sections += [f"{peer} was skipped: {reason}." for peer, reason in skipped.items()]
     sections += [
         "### Targets",
         table(
             ["Target", "Limit", "Measured", "Against", "Outcome"],
-            ([v.target, v.limit, v.measured or "", v.against or "", v.outcome] for v in verdicts),
+            (
+                [v.target, round(v.limit, 4), v.measured or "", v.against or "", v.outcome]
+                for v in verdicts
+            ),
         ),
     ]
     medians = {

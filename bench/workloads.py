@@ -1,5 +1,6 @@
-"""The kinds of load, and how one proxy is measured under each."""
+"""The kinds of load, and how one proxy or picker is measured under each."""
 
+import argparse
 import json
 import time
 from collections.abc import Callable
@@ -7,10 +8,25 @@ from dataclasses import dataclass
 from functools import partial
 
 from bench.processes import BUILD_DIR, Program
-
-type Figures = dict[str, float]
+from bench.suite import Figures, between
+from bench.targets import Layout
 
 TOKENS_PER_SECOND = 100
+
+# The backends never queue, spend nothing on a prefix cache, and do not tokenize for a proxy.
+BACKEND_FLAGS = (
+    *("--listen", "127.0.0.1:0", "--endpoints", "8", "--no-prefix-cache"),
+    *("--max-batch", "1000000"),
+    *("--fault", "status=404,on=other"),
+)
+
+
+def add_trial_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--rounds", type=between(int, 1, 100), default=5, help="default: 5")
+    parser.add_argument(
+        "--seconds", type=between(float, 0.05, 600), default=3, help="of each trial; default: 3"
+    )
+    parser.add_argument("--no-pin", action="store_true", help="let everything run on any core")
 
 
 @dataclass(frozen=True)
@@ -22,6 +38,7 @@ class Trial:
     connections: int
     seconds: float
     load_cores: set[int]
+    front: Program | None = None  # What the load reaches first, if not the proxy.
 
     def start_load(self, *flags: object) -> Program:
         argv = [BUILD_DIR / "drover-load", self.address, "--connections", self.connections, *flags]
@@ -29,13 +46,11 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Workload:
+class Workload(Layout):
     name: str
-    title: str
     connections: int
     backend_flags: tuple[str, ...]
     measure: Callable[[Trial], Figures]
-    columns: dict[str, str]  # Headings, by the name of their figure.
 
 
 def _measure_cpu(trial: Trial, flags_for: Callable[[float], list[object]]) -> Figures:
@@ -52,9 +67,12 @@ def _measure_cpu(trial: Trial, flags_for: Callable[[float], list[object]]) -> Fi
     time.sleep(pause / 10)  # The warm-up's connections are being closed.
     idle_cpu, idle_time = cpu_and_time()
     time.sleep(pause)
+    front_cpu = trial.front.cpu_seconds() if trial.front else 0
     start_cpu, start_time = cpu_and_time()
     figures = load_for(trial.seconds)
     end_cpu, end_time = cpu_and_time()
+    if trial.front:
+        figures["front_cpu_us"] = (trial.front.cpu_seconds() - front_cpu) / figures["count"] * 1e6
 
     idle_share = (start_cpu - idle_cpu) / (start_time - idle_time)
     busy = end_cpu - start_cpu - idle_share * (end_time - start_time)
@@ -106,7 +124,7 @@ def _cpu_columns(unit: str) -> dict[str, str]:
 def _requests(name: str, size: int) -> Workload:
     title = f"{size // 1000} KB chat requests"
     measure = partial(_measure_requests, size=size)
-    return Workload(name, title, 16, (), measure, _cpu_columns("request"))
+    return Workload(title, _cpu_columns("request"), name, 16, (), measure)
 
 
 WORKLOADS = {
