@@ -1,1 +1,1 @@
-drover_test(net USES net SOURCES http_test.cpp parsers_test.cpp tunnel_test.cpp)
+drover_test(net USES net SOURCES grpc_test.cpp http_test.cpp parsers_test.cpp protobuf_test.cpp tunnel_test.cpp)

@@ -1,0 +1,1 @@
+drover_test(picker USES picker SOURCES session_test.cpp)
