@@ -14,6 +14,7 @@ namespace {
 
 constexpr int subscriber_queue = 1000;
 constexpr Duration redial_pause = 1s;
+constexpr Duration dial_patience = 30s;  // Before a warning; the dialling goes on.
 
 // An endpoint, and what to add to the first port of events and of replay to reach its own.
 struct Publisher {
@@ -124,6 +125,7 @@ class KvEvents::Followers {
 
     std::uint32_t offset;
     int connection = -1;  // By which it last reached the bound socket.
+    std::uint32_t sending_rank = 0;
     KvStream stream;
     TaskGroup dialler;
   };
@@ -139,26 +141,29 @@ class KvEvents::Followers {
   // A new socket for each connection: libzmq does not redial after an oversized frame, and would
   // hand out an old connection's messages after a new one had begun.
   Task<> dial(KvStream& stream, std::string address) {
-    for (bool warned = false;; co_await sleep_for(redial_pause)) {
+    while (true) {
       const auto socket = open_subscriber();
       const auto dialled =
           socket.and_then([&](const auto& open) { return open->connect(address); });
       if (dialled) {
-        co_await race(read_dialled(**socket, stream), watch_dialled(**socket, stream));
+        co_await race(read_dialled(**socket, stream), watch_dialled(**socket, stream, address));
         stream.disconnect();
-      } else if (!std::exchange(warned, true)) {
-        log::warn("cannot follow KV events",
-                  {{"endpoint", stream.endpoint().address()}, {"error", dialled.error().message}});
+      } else {
+        stream.complain("cannot follow KV events", dialled.error());
       }
+      co_await sleep_for(redial_pause);
     }
   }
 
-  static Task<> watch_dialled(ZmqSocket& socket, KvStream& stream) {
-    while (true) {
-      const ZmqSocket::Change change = co_await socket.next_change();
-      if (!change.connected) co_return;
-      stream.connect();
+  static Task<> watch_dialled(ZmqSocket& socket, KvStream& stream, const std::string& address) {
+    auto change = co_await with_deadline(now() + dial_patience, socket.next_change());
+    if (!change) {
+      stream.complain("cannot follow KV events", {"nothing publishes at " + address});
+      change = co_await socket.next_change();
     }
+    if (!change->connected) co_return;
+    stream.connect();
+    co_await socket.next_change();
   }
 
   Task<> read_dialled(ZmqSocket& socket, KvStream& stream) {
@@ -184,12 +189,16 @@ class KvEvents::Followers {
     }
   }
 
-  // Null unless exactly one fits. The ranks of one pod may share a topic.
+  // Null unless exactly one fits. The ranks of one pod may share a topic, and a lone endpoint may
+  // have any rank in its deployment, so it keeps to the first that it hears.
   Follower* sender_of(std::string_view topic, std::uint32_t rank) const {
     const auto named = by_name_.find(pod_in(topic));
     if (named == by_name_.end()) return nullptr;
     const std::vector<Follower*>& all = named->second;
-    if (all.size() == 1 && (rank == 0 || all.front()->offset != 0)) return all.front();
+    if (all.size() == 1) {
+      Follower* only = all.front();
+      return !only->stream.connected() || only->sending_rank == rank ? only : nullptr;
+    }
     if (std::ranges::count(all, rank, &Follower::offset) != 1) return nullptr;
     return *std::ranges::find(all, rank, &Follower::offset);
   }
@@ -202,12 +211,17 @@ class KvEvents::Followers {
     }
     const std::string& payload = message.frames.back();
     Result<KvBatch> batch = decode_kv_batch(payload);
-    Follower* sender = sender_of(message.frames.front(), batch ? batch->rank : 0);
+    if (!batch) {  // Without its rank it is nobody's. Its sender's next one shows the gap.
+      ++counts_.malformed;
+      return;
+    }
+    Follower* sender = sender_of(message.frames.front(), batch->rank);
     if (sender == nullptr) {
       ++counts_.unknown_endpoint;
       return;
     }
     sender->connection = message.connection;
+    sender->sending_rank = batch->rank;
     sender->stream.deliver(*sequence, std::move(batch), payload.size());
   }
 

@@ -50,6 +50,9 @@ class KvStream {
   // `bytes` is the payload's size. A batch that could not be decoded counts as missed.
   void deliver(std::uint64_t sequence, Result<KvBatch> batch, std::size_t bytes);
 
+  // A warning the first time, and later a line for debugging.
+  void complain(std::string_view problem, const Error& error);
+
   const routing::Endpoint& endpoint() const { return *endpoint_; }
   bool connected() const { return !task_.empty(); }
   bool live() const { return live_; }
@@ -71,7 +74,6 @@ class KvStream {
   void start_over(bool from_empty);
   void replace_index(std::unique_ptr<routing::KvIndex> index);
   void update_live();
-  void complain(std::string_view problem, const Error& error);
 
   std::shared_ptr<routing::Endpoint> endpoint_;
   Options options_;

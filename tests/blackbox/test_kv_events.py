@@ -133,19 +133,6 @@ def test_without_replay_it_uses_what_it_has_heard_and_what_it_has_sent():
             assert gateway.metric("drover_kv_live") == 0
 
 
-def test_a_prompt_counts_as_cached_while_it_is_computed():
-    guesses = ["--kv-events", "--kv-speculative-ttl", "10m"]
-    with engines() as sims, following(sims, flags=guesses) as gateway:
-        for sim in sims:
-            sim.fault(0, action="close", after_tokens=0)  # So no event can come.
-        with contextlib.closing(gateway.send(chat(text(0), stream=True))) as connection:
-            connection.getresponse()
-        for sim in sims:
-            sim.fault(0)
-        assert gateway.metric("drover_kv_blocks") == 0
-        assert holder(gateway, chat(text(0))) is not None
-
-
 def test_engines_may_dial_in(tmp_path):
     address = f"ipc://{tmp_path}/kv"
     flags = ["--enable-scale-out", "--kv-events-connect", address]
@@ -159,6 +146,24 @@ def test_engines_may_dial_in(tmp_path):
         assert holder(gateway, chat(text(0))) == sim.endpoints[1]
         sim.kill()
         eventually(lambda: gateway.metric("drover_kv_blocks") == 0)
+
+
+def test_a_bound_socket_hears_only_its_endpoints_and_one_rank_of_each(tmp_path):
+    address = f"ipc://{tmp_path}/kv"
+    with (
+        Sim() as sim,
+        route(sim.endpoints, *NO_GUESSES, "--kv-events-bind", address) as gateway,
+        zmq.Context() as context,
+        context.socket(zmq.XPUB) as events,
+    ):
+        events.linger, events.rcvtimeo = 0, TIMEOUT * 1000
+        events.connect(address)
+        events.recv()
+        for block, (pod, rank) in enumerate([("127.0.0.1", 5), ("127.0.0.1", 6), ("stranger", 5)]):
+            events.send_multipart(Publisher.frames(0, block, pod, rank))
+        dropped = "drover_kv_messages_dropped_total"
+        eventually(lambda: gateway.metric(dropped, reason="unknown_endpoint") == 2)
+        eventually(lambda: held(gateway) == [0])
 
 
 def test_a_renderer_that_refuses_is_left_alone_and_logged_once():
@@ -199,10 +204,11 @@ class Publisher:
             pass
 
     @staticmethod
-    def frames(sequence, block):
+    def frames(sequence, block, pod="pod", rank=None):
         ids = list(range(100 * block, 100 * block + 64))
         stored = ["BlockStored", [block.to_bytes(32)], None, ids, 64, None]
-        return [b"kv@pod@model", sequence.to_bytes(8), msgpack.packb([0.0, [stored]])]
+        payload = msgpack.packb([0.0, [stored], rank])
+        return [f"kv@{pod}@model".encode(), sequence.to_bytes(8), payload]
 
     def store(self, sequence, block):
         self.events.send_multipart(self.frames(sequence, block))
@@ -216,12 +222,12 @@ class Publisher:
 
 
 @contextlib.contextmanager
-def published(replay=False):
+def published(replay=False, ttl="0s"):
     context = zmq.Context()
     context.setsockopt(zmq.RCVTIMEO, TIMEOUT * 1000)
     try:
         publisher = Publisher(context)
-        flags = [*NO_GUESSES, "--kv-events-port", publisher.port]
+        flags = ["--kv-events", "--kv-speculative-ttl", ttl, "--kv-events-port", publisher.port]
         flags += ["--kv-events-replay-port", publisher.replay_port] if replay else []
         with Sim() as sim, route(sim.endpoints, *flags) as gateway:
             publisher.await_subscriber()
@@ -236,6 +242,16 @@ def held(gateway):
     return list(
         itertools.compress(range(5), (holder(gateway, b, path=COMPLETIONS) for b in bodies))
     )
+
+
+@pytest.mark.parametrize(("ttl", "expected"), [("0s", [0]), ("10m", [0, 3])])
+def test_a_prompt_may_count_as_cached_before_its_event_comes(ttl, expected):
+    with published(ttl=ttl) as (publisher, gateway):
+        publisher.store(0, block=0)
+        eventually(lambda: gateway.metric("drover_kv_live"))
+        body = {"model": "sim", "prompt": list(range(300, 365))}
+        assert gateway.request(body, path=COMPLETIONS).status == 200
+        assert held(gateway) == expected
 
 
 def test_a_gap_empties_the_index_and_a_restart_renews_it():

@@ -69,7 +69,6 @@ def completion(prompt, **fields):
 
 
 @pytest.mark.skipif(not PYTHON, reason="set DROVER_VLLM_PYTHON")
-@pytest.mark.timeout(1800)
 def test_the_router_knows_what_vllm_has_cached():
     port, events_port, replay_port = free_ports(3)
     events = {
@@ -111,5 +110,7 @@ def test_the_router_knows_what_vllm_has_cached():
             assert gateway.metric("drover_kv_messages_dropped_total") == 0
 
             assert engine.request(b"", path="/reset_prefix_cache").status == 200
+            # An idle vLLM keeps its events until its next step.
+            assert engine.request(completion("Hello"), path=COMPLETIONS).status == 200
             eventually(lambda: gateway.metric("drover_kv_events_total", type="cleared"))
             assert if_cached(*early[0]).status == 412
