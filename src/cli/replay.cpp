@@ -59,6 +59,7 @@ void add_target_flags(CLI::App& command, ReplayFlags& flags) {
   command.option_defaults()->group("Server");
   command.add_option("--url", options.urls, "The base URL. Several are taken in turn")
       ->delimiter(',')
+      ->default_str(options.urls.front())
       ->allow_extra_args(false);
   command.add_option("--model", options.play.model, "By default the first in /v1/models");
   command.add_option("--api", flags.api)->check(CLI::IsMember({"chat", "completions"}));

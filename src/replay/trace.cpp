@@ -68,10 +68,11 @@ Result<std::vector<std::uint64_t>> block_ids(const json::object& fields) {
   if (!list->is_array()) return fail(Cause::malformed, "hash_ids must be a list");
   ids.reserve(list->get_array().size());
   for (const json::value& id : list->get_array()) {
-    if (!id.is_int64() && !id.is_uint64()) {
+    const auto whole = id.try_to_number<std::int64_t>();  // Takes 7.0 too.
+    if (!whole && !id.is_uint64()) {
       return fail(Cause::malformed, "hash_ids must hold integers of at most 64 bits");
     }
-    ids.push_back(id.is_int64() ? static_cast<std::uint64_t>(id.get_int64()) : id.get_uint64());
+    ids.push_back(whole ? static_cast<std::uint64_t>(*whole) : id.get_uint64());
   }
   return ids;
 }
@@ -84,7 +85,7 @@ struct TraceLine {
 Result<TraceLine> parse_line(std::string_view text, std::size_t number, std::size_t block_tokens) {
   boost::system::error_code error;
   const json::value value = json::parse(text, error);
-  if (error) return fail(Cause::malformed, "not JSON ({})", error.message());
+  if (error) return fail(Cause::malformed, "expected one JSON object a line: {}", error.message());
   if (!value.is_object()) return fail(Cause::malformed, "expected one JSON object a line");
   const json::object& fields = value.get_object();
 

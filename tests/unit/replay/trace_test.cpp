@@ -40,7 +40,7 @@ TEST(Trace, SortsByTimeAndRemembersLines) {
 
 TEST(Trace, ErrorsNameTheLineAndTheCause) {
   const std::pair<std::string, std::string_view> cases[] = {
-      {"timestamp,input_length", "line 2: not JSON"},
+      {"timestamp,input_length", "line 2: expected one JSON object a line: syntax error"},
       {"[1]", "line 2: expected one JSON object"},
       {R"({"input_length":1,"output_length":1})", "line 2: timestamp is missing"},
       {R"({"timestamp":"noon"})", "line 2: timestamp must be a number"},
@@ -61,8 +61,8 @@ TEST(Trace, ErrorsNameTheLineAndTheCause) {
 
 TEST(Trace, PromptsShareExactlyTheirCommonBlocksAtAnyScale) {
   for (const double scale : {1.0, 0.125, 2.0}) {
-    Trace trace =
-        must(parse_trace(trace_line(0, 1600, "[1,2,3,4]") + trace_line(1, 1200, "[1,2,5]")));
+    Trace trace = must(parse_trace(trace_line(0, 1600, "[1,2,3,4]") +
+                                   trace_line(1, 1200, "[1.0,2,18446744073709551615]")));
     scale_prompts(trace, scale);
     EXPECT_EQ(prompt_of(trace, 0).size(), 1600 * scale * bytes_per_token);
     EXPECT_EQ(shared_tokens(trace), 1024 * scale);
