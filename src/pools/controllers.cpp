@@ -70,7 +70,7 @@ class ServiceReconciler {
 
   Task<kube::ApiResult<Next>> reconcile(Key key) {
     if (!routers_->is_informed() || services_->forbidden() || slices_->forbidden())
-      co_return Next::after(30s);
+      co_return Next::after(5s);
     ServicesSeen seen{routers_->ns(), routers_->pickers(), catalog_->of(key.ns),
                       services_->list(key.ns), slices_->list(key.ns)};
     ServicePlan plan = plan_services(seen);

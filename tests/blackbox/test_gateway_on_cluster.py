@@ -9,6 +9,7 @@ import pytest
 from harness.cluster import Cluster
 from harness.gateway import Client, Drover, chat
 from harness.sim import Sim
+from harness.tenant import Tenant, port_of
 from harness.traffic import Traffic
 from harness.waiting import eventually
 
@@ -22,60 +23,6 @@ def cluster(tmp_path_factory):
 @pytest.fixture
 def gateway(cluster):
     return Client(cluster.gateway, cluster.metrics)
-
-
-def port_of(endpoint):
-    return int(endpoint.rpartition(":")[2])
-
-
-class Tenant:
-    """A namespace whose pods no node runs: the test writes their status, and points it at a Sim."""
-
-    def __init__(self, cluster, name):
-        self.cluster = cluster
-        self.name = name
-        account = {
-            "apiVersion": "v1",
-            "kind": "ServiceAccount",
-            "metadata": self._metadata("default"),
-        }
-        cluster.apply(
-            {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}, account
-        )
-
-    def _metadata(self, name, **more):
-        return {"name": name, "namespace": self.name, **more}
-
-    def kubectl(self, *args):
-        return self.cluster.kubectl("-n", self.name, *args)
-
-    def pool(self, name, endpoints, **spec):
-        ports = [{"number": port_of(endpoint)} for endpoint in endpoints]
-        self.cluster.apply(
-            {
-                "apiVersion": "inference.networking.k8s.io/v1",
-                "kind": "InferencePool",
-                "metadata": self._metadata(name),
-                "spec": {"selector": {"matchLabels": {"app": name}}, "targetPorts": ports, **spec},
-            }
-        )
-
-    def pod(self, name, app, ready=True, **metadata):
-        spec = {"schedulerName": "nobody", "containers": [{"name": "engine", "image": "none"}]}
-        metadata = self._metadata(name, labels={"app": app}, **metadata)
-        self.cluster.apply({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
-        self.set_ready(name, ready)
-
-    def set_ready(self, name, ready):
-        status = {"podIP": "127.0.0.1", "conditions": [{"type": "Ready", "status": str(ready)}]}
-        self.kubectl(
-            "patch", "pod", name, "--subresource=status", "-p", json.dumps({"status": status})
-        )
-
-    def serve(self, sim, name="pool"):
-        self.pool(name, sim.endpoints)
-        self.pod(name, name)
-        return self
 
 
 def serving(gateway, model, **options):
