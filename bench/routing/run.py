@@ -14,7 +14,7 @@ from bench import routing
 from bench.pickers import OURS, THEIRS, prepare, run_behind_envoy
 from bench.processes import BUILD_DIR, SHARED_DIR, Program, raise_open_file_limit
 from bench.suite import BenchError, Figures, Report, Suite, add_choices, between
-from bench.targets import Layout, Target, run_rounds, summarize
+from bench.targets import Layout, Results, Target, run_rounds, summarize
 
 ENGINES = 8
 PREFILL_RATE = 16_000
@@ -28,6 +28,7 @@ REPLICATED = "drover-x3"
 PEERS = {OURS: [OURS], THEIRS: [THEIRS], REPLICATED: [OURS] * 3}
 
 SETTLING_SECONDS = 1  # For every picker to have read every engine's metrics.
+BUSIEST_PERCENT = 90
 LONGEST_RUN_SECONDS = 24 * 3600
 
 COLUMNS = {
@@ -111,10 +112,10 @@ class Rig:
                 argv: list[object] = [BUILD_DIR / "drover", "replay", self.trace]
                 argv += ["--url", ",".join(envoy.addresses), *self._replay_flags(load, peer)]
                 psutil.cpu_percent()  # Starts the period that the next call covers.
-                idle_cpu = sum(picker.cpu_seconds() for picker in pickers)
+                cpu_before = sum(picker.cpu_seconds() for picker in pickers)
                 with Program(argv, cores) as replay:
                     report = json.loads(replay.read_line(LONGEST_RUN_SECONDS))
-                cpu = sum(picker.cpu_seconds() for picker in pickers) - idle_cpu
+                cpu = sum(picker.cpu_seconds() for picker in pickers) - cpu_before
                 return figures_of(report) | {
                     "picker_cpu_percent": cpu / report["seconds"] * 100,
                     "machine_cpu_percent": psutil.cpu_percent(),
@@ -132,6 +133,17 @@ def figures_of(report: dict[str, Any]) -> Figures:
         "pooled": hits / pooled if pooled else 1,
         "lag_ms": report["send_lag_seconds"]["p99"] * 1e3,
     }
+
+
+def with_warnings(report: Report, results: Results) -> Report:
+    """llm-d's picks get far worse when it is short of CPU, which would flatter ours."""
+    warnings = [
+        f"Do not trust {peer} at {load}%: the machine was over {BUSIEST_PERCENT}% busy."
+        for load, by_peer in results.items()
+        for peer, rounds in by_peer.items()
+        if any(figures["machine_cpu_percent"] > BUSIEST_PERCENT for figures in rounds)
+    ]
+    return Report("\n\n".join([report.markdown, *warnings]), report.data | {"warnings": warnings})
 
 
 def run(options: argparse.Namespace) -> Report:
@@ -155,7 +167,7 @@ def run(options: argparse.Namespace) -> Report:
         "compression": options.compression,
         "simulated engines": f"`{' '.join(map(str, rig.engine_flags()))}`",
     }
-    return summarize(results, layouts, targets, skipped, settings)
+    return with_warnings(summarize(results, layouts, targets, skipped, settings), results)
 
 
 SUITE = Suite("routing", routing.__doc__ or "", add_options, run)
