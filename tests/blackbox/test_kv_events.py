@@ -167,12 +167,13 @@ def test_a_bound_socket_hears_only_its_endpoints_and_one_rank_of_each(tmp_path):
 
 
 def test_a_renderer_that_refuses_is_left_alone_and_logged_once():
-    with Sim() as sim, route(sim.endpoints, "--kv-events", "--kv-events-bind", "inproc://x") as gw:
+    flags = ["--kv-events", "--kv-events-bind", "inproc://unused", "--threads", 1]
+    with Sim() as sim, route(sim.endpoints, *flags) as gateway:
         for seed in range(50):
-            assert gw.request(chat(text(seed))).status == 200
+            assert gateway.request(chat(text(seed))).status == 200
         assert 1 <= sim.stats()["paths"][RENDER] < 10
         [line] = eventually(
-            lambda: gw.logged("cannot render prompts, so text is matched approximately")
+            lambda: gateway.logged("cannot render prompts, so text is matched approximately")
         )
         assert "--enable-scale-out" in line["error"]
 
