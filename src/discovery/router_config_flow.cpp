@@ -12,8 +12,8 @@ bool read_flow_gate(const Settings& root) {
   bool on = false;
   for (const std::string& gate : root.texts("featureGates")) {
     const auto [name, word] = cut(gate, "=").value_or({gate, "true"});
-    const auto is_word = [&](std::string_view each) {
-      return equals_ignoring_case(each, trim(word));
+    const auto is_word = [given = trim(word)](std::string_view each) {
+      return equals_ignoring_case(each, given);
     };
     const bool value = std::ranges::any_of(std::array{"true", "t", "1"}, is_word);
     if (!value && std::ranges::none_of(std::array{"false", "f", "0"}, is_word))

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import ssl
 import subprocess
 from contextlib import ExitStack
 from pathlib import Path
@@ -12,6 +13,7 @@ from harness.picker import Picker, epp
 from harness.programs import DROVER
 from harness.scripted import OK, Scripted
 from harness.waiting import eventually
+from test_gateway_security import make_certificate
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "picker-config.yaml"
 
@@ -153,9 +155,20 @@ def test_load_is_read_from_the_series_that_the_config_names(engines):
         eventually(lambda: picker.pick(chat()).destination.split(",") == addresses(engines)[::-1])
 
 
-def test_metrics_can_be_on_a_port_of_their_own(engines):
-    engine, exporter, _ = engines
-    exporter.metrics = "vllm:num_requests_waiting 7\n"
-    source = plugin("metrics-data-source", port=exporter.server.server_port)
-    with epp([engine.address], *config(source)) as picker:
-        eventually(lambda: picker.metric("inference_pool_per_pod_queue_size") == 7)
+def test_metrics_can_be_on_a_port_of_their_own_behind_mutual_tls(engines, tmp_path):
+    certificate, key = map(str, make_certificate(tmp_path, "both-ends"))
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=certificate)
+    tls.load_cert_chain(certificate, key)
+    tls.verify_mode = ssl.CERT_REQUIRED
+    with Scripted(OK, metrics="vllm:num_requests_waiting 7\n", tls=tls) as exporter:
+        source = plugin(
+            "metrics-data-source",
+            scheme="https",
+            port=exporter.server.server_port,
+            insecureSkipVerify=False,
+            caCertPath=certificate,
+            clientCertPath=certificate,
+            clientKeyPath=key,
+        )
+        with epp([engines[0].address], *config(source)) as picker:
+            eventually(lambda: picker.metric("inference_pool_per_pod_queue_size") == 7)
