@@ -11,8 +11,10 @@ drover_library(net USES base SOURCES
   grpc_call.cpp
   grpc_connection.cpp
   grpc_server.cpp
+  grpc_session.cpp
   head.cpp
   listener.cpp
+  outbox.cpp
   protobuf.cpp
   proxy.cpp
   server.cpp

@@ -20,6 +20,13 @@ bool Body::commit(std::size_t count) {
   return true;
 }
 
+void Body::swap(Body& other) noexcept {
+  std::swap(budget_, other.budget_);
+  std::swap(bytes_, other.bytes_);
+  std::swap(size_, other.size_);
+  std::swap(capacity_, other.capacity_);
+}
+
 void Body::clear() {
   if (budget_ != nullptr && size_ > 0) budget_->give_back(size_);
   bytes_.reset();

@@ -50,6 +50,7 @@ class Body {
   [[nodiscard]] bool commit(std::size_t count);
 
   void clear();
+  void swap(Body& other) noexcept;
 
  private:
   BodyBudget* budget_;

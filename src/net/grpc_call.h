@@ -81,8 +81,13 @@ class GrpcCall : public IntrusiveHook {
     write(writer);
     seal(start);
   }
-  void reserve(std::size_t bytes) { output_.reserve(output_.size() + bytes); }
+  void reserve(std::size_t bytes) { output_.reserve(output_.size() + bytes); }  // For more sends.
   std::size_t max_send() const { return link_->limits.max_send; }
+
+  // During `on_message`, it holds that message if it came in pieces, and is empty otherwise. The
+  // handler may swap it for an empty one of the same budget, and so keep the message without a
+  // copy.
+  Body& assembled() { return partial_; }
 
   // Ends the call after what is queued. Only the first status counts.
   void finish(GrpcCode code, std::string message = {});

@@ -9,15 +9,7 @@
 namespace drover::net {
 namespace {
 
-constexpr std::size_t frame_header_size = 9;
 constexpr std::size_t header_overhead = 32;  // As HTTP/2 counts a header's size.
-
-// The client gets its window back in steps of this, and only while less than this waits for it.
-constexpr std::size_t window_step = GrpcConnection::stream_window / 4;
-
-std::string_view as_text(const std::uint8_t* bytes, std::size_t size) {
-  return {reinterpret_cast<const char*>(bytes), size};
-}
 
 nghttp2_nv header_field(std::string_view name, std::string_view value) {
   const auto raw = [](std::string_view text) {
@@ -38,118 +30,23 @@ std::string percent_encoded(std::string_view text) {
   return encoded;
 }
 
+// How much of a call's output the next frame takes.
+nghttp2_ssize measure_data(nghttp2_session*, std::int32_t, std::uint8_t*, std::size_t room,
+                           std::uint32_t* flags, nghttp2_data_source* source, void*) {
+  const std::size_t size = static_cast<GrpcCall*>(source->ptr)->unsent().size();
+  if (size == 0) return NGHTTP2_ERR_DEFERRED;
+  *flags |= NGHTTP2_DATA_FLAG_NO_COPY;
+  return static_cast<nghttp2_ssize>(std::min(size, room));
+}
+
 }  // namespace
 
-// nghttp2's calls back, each with the connection as its last argument.
-struct GrpcConnection::Callbacks {
-  static GrpcConnection& of(void* connection) { return *static_cast<GrpcConnection*>(connection); }
-
-  static int begin_headers(nghttp2_session*, const nghttp2_frame*, void* self) {
-    of(self).header_text_.clear();
-    of(self).headers_.clear();
-    of(self).header_bytes_ = 0;
-    return 0;
-  }
-
-  static int header(nghttp2_session*, const nghttp2_frame*, const std::uint8_t* name,
-                    std::size_t name_size, const std::uint8_t* value, std::size_t value_size,
-                    std::uint8_t, void* self) {
-    of(self).add_header(as_text(name, name_size), as_text(value, value_size));
-    return 0;
-  }
-
-  static int frame_received(nghttp2_session*, const nghttp2_frame* frame, void* self) {
-    GrpcConnection& connection = of(self);
-    const nghttp2_frame_hd& head = frame->hd;
-    connection.greeted_ = true;
-    if (head.type == NGHTTP2_PING && (head.flags & NGHTTP2_FLAG_ACK) && connection.going_away_)
-      connection.refuse_new_calls();
-    if (head.type != NGHTTP2_HEADERS && head.type != NGHTTP2_DATA) return 0;
-    if (head.type == NGHTTP2_HEADERS && frame->headers.cat == NGHTTP2_HCAT_REQUEST)
-      connection.open(head.stream_id);
-    if (head.flags & NGHTTP2_FLAG_END_STREAM) {
-      if (Http2Stream* stream = connection.find(head.stream_id)) stream->half_close();
-    }
-    return 0;
-  }
-
-  static int data_received(nghttp2_session* session, std::uint8_t, std::int32_t id,
-                           const std::uint8_t* bytes, std::size_t size, void* self) {
-    // Only streams are held back, so that one that stalls delays no other.
-    nghttp2_session_consume_connection(session, size);
-    if (Http2Stream* stream = of(self).find(id)) {
-      stream->owed += size;
-      if (stream->owed >= window_step) stream->touch();
-      stream->receive(as_text(bytes, size));
-    }
-    return 0;
-  }
-
-  static nghttp2_ssize measure_data(nghttp2_session*, std::int32_t, std::uint8_t*, std::size_t room,
-                                    std::uint32_t* flags, nghttp2_data_source* source, void*) {
-    const std::size_t size = static_cast<Http2Stream*>(source->ptr)->unsent().size();
-    if (size == 0) return NGHTTP2_ERR_DEFERRED;
-    *flags |= NGHTTP2_DATA_FLAG_NO_COPY;
-    return static_cast<nghttp2_ssize>(std::min(size, room));
-  }
-
-  static int send_data(nghttp2_session*, nghttp2_frame*, const std::uint8_t* head, std::size_t size,
-                       nghttp2_data_source* source, void* self) {
-    auto& stream = *static_cast<Http2Stream*>(source->ptr);
-    std::string& out = *of(self).out_;
-    out.append(as_text(head, frame_header_size)).append(stream.unsent().substr(0, size));
-    stream.mark_sent(size);
-    return out.size() < of(self).out_limit_ ? 0 : NGHTTP2_ERR_PAUSE;
-  }
-
-  // A call that has its status is over, whether or not the client has finished sending.
-  static int frame_sent(nghttp2_session* session, const nghttp2_frame* frame, void*) {
-    const nghttp2_frame_hd& head = frame->hd;
-    if (head.type == NGHTTP2_HEADERS && (head.flags & NGHTTP2_FLAG_END_STREAM) &&
-        nghttp2_session_get_stream_remote_close(session, head.stream_id) == 0) {
-      nghttp2_submit_rst_stream(session, NGHTTP2_FLAG_NONE, head.stream_id, NGHTTP2_NO_ERROR);
-    }
-    return 0;
-  }
-
-  static int stream_closed(nghttp2_session*, std::int32_t id, std::uint32_t, void* self) {
-    of(self).streams_.erase(id);
-    return 0;
-  }
-
-  static nghttp2_session* new_session(GrpcConnection& connection) {
-    nghttp2_session_callbacks* table = nullptr;
-    nghttp2_option* options = nullptr;
-    ensure(nghttp2_session_callbacks_new(&table) == 0 && nghttp2_option_new(&options) == 0,
-           "out of memory");
-    nghttp2_session_callbacks_set_on_begin_headers_callback(table, begin_headers);
-    nghttp2_session_callbacks_set_on_header_callback(table, header);
-    nghttp2_session_callbacks_set_on_frame_recv_callback(table, frame_received);
-    nghttp2_session_callbacks_set_on_data_chunk_recv_callback(table, data_received);
-    nghttp2_session_callbacks_set_send_data_callback(table, send_data);
-    nghttp2_session_callbacks_set_on_frame_send_callback(table, frame_sent);
-    nghttp2_session_callbacks_set_on_stream_close_callback(table, stream_closed);
-    nghttp2_option_set_no_auto_window_update(options, 1);
-    // We check a request's headers ourselves, so that a bad one ends only its own stream.
-    nghttp2_option_set_no_http_messaging(options, 1);
-    // A proxy resets a stream for every client that leaves, and sends to streams that we have just
-    // ended. Neither leaves work behind here, so neither is rationed.
-    constexpr std::uint64_t unlimited = 1'000'000'000;
-    nghttp2_option_set_stream_reset_rate_limit(options, unlimited, unlimited);
-    nghttp2_option_set_glitch_rate_limit(options, unlimited, unlimited);
-    nghttp2_session* session = nullptr;
-    ensure(nghttp2_session_server_new2(&session, table, &connection, options) == 0,
-           "out of memory");
-    nghttp2_option_del(options);
-    nghttp2_session_callbacks_del(table);
-    return session;
-  }
-};
-
-GrpcConnection::GrpcConnection(const GrpcService& service, const GrpcLimits& limits, Event& wake)
+GrpcConnection::GrpcConnection(const GrpcService& service, const GrpcLimits& limits, Outbox& out,
+                               Event& wake)
     : service_(&service),
+      out_(&out),
       link_{.limits = limits, .wake = &wake},
-      session_(Callbacks::new_session(*this), nghttp2_session_del) {
+      session_(new_session(), nghttp2_session_del) {
   header_text_.reserve(most_header_bytes);
   const std::array<nghttp2_settings_entry, 4> settings{
       {{NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, limits.max_streams},
@@ -202,9 +99,8 @@ void GrpcConnection::open(std::int32_t id) {
   }
 }
 
-void GrpcConnection::produce(std::string& out, std::size_t limit) {
-  out_ = &out;
-  out_limit_ = limit;
+void GrpcConnection::produce() {
+  out_->flush();
   do {
     IntrusiveList<GrpcCall> batch;  // A stream that closes meanwhile leaves it.
     batch.swap(link_.touched);
@@ -217,16 +113,18 @@ void GrpcConnection::produce(std::string& out, std::size_t limit) {
     }
     pump();
   } while (!link_.touched.empty());
+  out_->flush();
 }
 
 void GrpcConnection::pump() {
-  while (!broken_ && out_->size() < out_limit_) {
+  while (!broken_ && !out_->blocked()) {
     const std::uint8_t* bytes = nullptr;
     const nghttp2_ssize size = nghttp2_session_mem_send2(session_.get(), &bytes);
     broken_ = size < 0;
-    if (size <= 0) return;
-    out_->append(as_text(bytes, size));
+    if (size <= 0) break;
+    out_->append({reinterpret_cast<const char*>(bytes), static_cast<std::size_t>(size)});
   }
+  out_->return_loans();
 }
 
 void GrpcConnection::submit(Http2Stream& stream) {
@@ -238,7 +136,7 @@ void GrpcConnection::submit(Http2Stream& stream) {
     stream.stage = Http2Stream::Stage::answering;
     const std::array head{header_field(":status", "200"),
                           header_field("content-type", "application/grpc")};
-    const nghttp2_data_provider2 data{{.ptr = &stream}, Callbacks::measure_data};
+    const nghttp2_data_provider2 data{{.ptr = static_cast<GrpcCall*>(&stream)}, measure_data};
     nghttp2_submit_response2(session_.get(), stream.id, head.data(), head.size(), &data);
   }
 }
@@ -296,7 +194,7 @@ void GrpcConnection::refuse_new_calls() {
 }
 
 bool GrpcConnection::is_over() const {
-  return broken_ || (nghttp2_session_want_read(session_.get()) == 0 &&
+  return broken_ || (!out_->blocked() && nghttp2_session_want_read(session_.get()) == 0 &&
                      nghttp2_session_want_write(session_.get()) == 0);
 }
 

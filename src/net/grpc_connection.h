@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "net/grpc_call.h"
+#include "net/outbox.h"
 
 struct nghttp2_session;
 
@@ -20,10 +21,9 @@ class GrpcConnection {
  public:
   static constexpr std::size_t most_header_bytes = 16384;  // Of the gRPC call itself.
   static constexpr std::int32_t stream_window = 1 << 20;
-  static constexpr std::size_t output_batch = 256U << 10U;
 
   // `wake` is notified when there is something to produce.
-  GrpcConnection(const GrpcService& service, const GrpcLimits& limits, Event& wake);
+  GrpcConnection(const GrpcService& service, const GrpcLimits& limits, Outbox& out, Event& wake);
   GrpcConnection(const GrpcConnection&) = delete;
   GrpcConnection& operator=(const GrpcConnection&) = delete;
   ~GrpcConnection();
@@ -31,8 +31,8 @@ class GrpcConnection {
   // An error ends the connection at once. Most faults give a GOAWAY or a reset instead.
   Result<> receive(std::string_view bytes);
 
-  // Appends what should be sent, until `out` holds about `limit` bytes.
-  void produce(std::string& out, std::size_t limit = output_batch);
+  // Writes what should be sent, until the outbox is blocked.
+  void produce();
 
   void end_abandoned_calls();
 
@@ -46,6 +46,9 @@ class GrpcConnection {
   bool is_over() const;
 
  private:
+  // The client gets its window back in steps of this, and only while less than this waits for it.
+  static constexpr std::size_t window_step = stream_window / 4;
+
   struct Callbacks;
   struct Http2Stream : GrpcCall {
     enum class Stage : std::uint8_t { unanswered, answering, ended };
@@ -58,6 +61,7 @@ class GrpcConnection {
     std::size_t owed = 0;  // Bytes received for which the client has not got its window back.
   };
 
+  nghttp2_session* new_session();
   Http2Stream* find(std::int32_t id) const;
   void add_header(std::string_view name, std::string_view value);
   void open(std::int32_t id);
@@ -68,6 +72,7 @@ class GrpcConnection {
   void pump();
 
   const GrpcService* service_;
+  Outbox* out_;
   GrpcCall::Link link_;
   std::unordered_map<std::int32_t, Http2Stream> streams_;
   std::unique_ptr<nghttp2_session, void (*)(nghttp2_session*)> session_;
@@ -77,8 +82,6 @@ class GrpcConnection {
   std::vector<Header> headers_;
   std::size_t header_bytes_ = 0;
 
-  std::string* out_ = nullptr;  // Set while producing.
-  std::size_t out_limit_ = 0;
   bool greeted_ = false;
   bool going_away_ = false;
   bool refusing_ = false;

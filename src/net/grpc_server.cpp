@@ -39,7 +39,7 @@ class GrpcServer::Peer {
   Peer(GrpcServer& server, Stream& stream)
       : server_(&server),
         stream_(&stream),
-        connection_(server.service_, server.options_.limits, stream.changed()) {}
+        connection_(server.service_, server.options_.limits, outbox_, stream.changed()) {}
 
   Task<Result<>> run() {
     Enrolment enrolment;
@@ -48,9 +48,10 @@ class GrpcServer::Peer {
     while (true) {
       Result<> turn = read();
       if (turn) turn = keep_time();
-      if (turn) turn = write();
-      if (!turn || (connection_.is_over() && output_.empty())) co_return turn;
-      if (stream_->may_have_input() || more_to_write_) {
+      if (!turn) co_return turn;
+      connection_.produce();
+      if (!written_ || connection_.is_over()) co_return written_;
+      if (stream_->may_have_input()) {
         co_await Yield();
       } else {
         co_await stream_->changed().wait();
@@ -72,18 +73,8 @@ class GrpcServer::Peer {
     return {};
   }
 
-  Result<> write() {
-    const bool fresh = output_.empty();
-    connection_.produce(output_, fresh ? GrpcConnection::output_batch : 0);
-    std::string_view rest = std::string_view(output_).substr(written_);
-    const std::size_t before = rest.size();
-    std::span parts(&rest, 1);
-    if (auto wrote = stream_->write_some(parts); !wrote) return wrote;
-    if (fresh || parts.empty() || rest.size() < before) wrote_at_ = now();
-    more_to_write_ = parts.empty() && (!fresh || before >= GrpcConnection::output_batch);
-    if (parts.empty()) output_.clear();
-    written_ = parts.empty() ? 0 : output_.size() - rest.size();
-    return {};
+  void write(std::span<std::string_view>& parts) {
+    if (written_) written_ = stream_->write_some(parts);
   }
 
   Result<> keep_time() {
@@ -96,17 +87,17 @@ class GrpcServer::Peer {
       checked_at_ = now();
       if (!connection_.was_greeted() && (draining || now() >= busy_at_ + options.greeting_timeout))
         return fail(Cause::timeout, "the client did not begin HTTP/2");
-      if (!output_.empty() && now() >= wrote_at_ + options.stall_timeout)
+      if (outbox_.blocked() && now() >= outbox_.stalled_since() + options.stall_timeout)
         return fail(Cause::timeout, "the client stopped reading");
       if (now() >= busy_at_ + options.idle_timeout ||
           (draining && now() >= server_->draining_since_ + go_away_patience)) {
         connection_.refuse_new_calls();
       }
       connection_.end_abandoned_calls();
-      if (!busy && output_.empty()) output_.shrink_to_fit();
+      if (!busy) outbox_.shrink();
     }
     const bool quiet = connection_.was_greeted() && !draining && checked_at_ > busy_at_ &&
-                       output_.empty() && now() < busy_at_ + options.idle_timeout;
+                       !outbox_.blocked() && now() < busy_at_ + options.idle_timeout;
     alarm_.set(quiet ? std::min(busy_at_ + options.idle_timeout, now() + options.stall_timeout)
                      : checked_at_ + check_period);
     return {};
@@ -114,11 +105,9 @@ class GrpcServer::Peer {
 
   GrpcServer* server_;
   Stream* stream_;
+  Result<> written_;
+  Outbox outbox_{std::bind_front(&Peer::write, this)};
   GrpcConnection connection_;
-  std::string output_;
-  std::size_t written_ = 0;
-  bool more_to_write_ = false;
-  Instant wrote_at_ = now();
   Instant busy_at_ = now();
   Instant checked_at_ = now();
   Alarm alarm_{stream_->changed()};

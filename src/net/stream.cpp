@@ -171,7 +171,7 @@ Result<std::size_t> Stream::try_write(std::span<const std::string_view> parts) {
   if (parts.size() == 1) {
     count = ::send(fd(), parts.front().data(), parts.front().size(), MSG_NOSIGNAL);
   } else {
-    std::array<iovec, 8> vectors;  // NOLINT(*-member-init): only those filled are used.
+    std::array<iovec, 40> vectors;  // NOLINT(*-member-init): only those filled are used.
     msghdr message{.msg_iov = vectors.data(), .msg_iovlen = std::min(parts.size(), vectors.size())};
     std::ranges::transform(parts.first(message.msg_iovlen), vectors.begin(), [](auto part) {
       return iovec{const_cast<char*>(part.data()), part.size()};  // NOLINT(*-const-cast)

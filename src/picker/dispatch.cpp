@@ -72,6 +72,8 @@ void send_decision(net::GrpcCall& call, const Inbound& inbound, const Decision& 
   if (delivery.return_body || reply.body)
     reply.set.emplace_back("Content-Length", std::string_view(length.data(), length.size()));
 
+  // Enough for the usual headers, and for the framing of the body's pieces.
+  call.reserve(512 + (delivery.return_body ? body.size() + (body.size() / 512) : 0));
   send_reply(call, reply);
   if (delivery.return_body)
     send_streamed(call, Part::request_body, pieces, delivery.body_ends_stream);

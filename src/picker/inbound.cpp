@@ -15,7 +15,7 @@ bool keep(net::Body& store, std::string_view bytes) {
 
 }  // namespace
 
-std::expected<void, Refusal> Inbound::add(const Message& message) {
+std::expected<void, Refusal> Inbound::add(const Message& message, net::Body& carrier) {
   bool kept = true;
   if (message.part == Part::request_headers) {
     kept = keep(header_bytes_, message.content);
@@ -24,11 +24,7 @@ std::expected<void, Refusal> Inbound::add(const Message& message) {
       return std::unexpected(
           Refusal::bad_request(fmt::format("the body is larger than {} bytes", max_body_), 413));
     }
-    if (body_.size() == 0 && !message.end_of_stream) {
-      const auto announced = parse_number<std::size_t>(header("content-length"));
-      body_.room(std::min(announced.value_or(0), most_room_on_trust));
-    }
-    kept = keep(body_, message.content);
+    kept = add_to_body(message, carrier);
   }
   if (kept && !message.subset.empty()) {
     subset_.clear();
@@ -36,6 +32,21 @@ std::expected<void, Refusal> Inbound::add(const Message& message) {
   }
   if (kept) return {};
   return std::unexpected(Refusal::unavailable("too many bytes of requests are buffered"));
+}
+
+bool Inbound::add_to_body(const Message& message, net::Body& carrier) {
+  if (body_.size() == 0 && message.end_of_stream && carrier.size() > 0) {
+    body_.swap(carrier);
+    body_text_ = message.content;
+    return true;
+  }
+  if (body_.size() == 0 && !message.end_of_stream) {
+    const auto announced = parse_number<std::size_t>(header("content-length"));
+    body_.room(std::min(announced.value_or(0), most_room_on_trust));
+  }
+  const bool kept = keep(body_, message.content);
+  body_text_ = body_.text();
+  return kept;
 }
 
 Result<> Inbound::read_headers() {

@@ -117,7 +117,10 @@ std::optional<std::vector<std::string_view>> read_subset(std::string_view hint) 
     });
   });
   if (!reader.ok()) subset.emplace();  // A restriction that cannot be read allows nothing.
-  if (subset && subset->size() > most_subset_entries) subset->resize(most_subset_entries);
+  if (subset && subset->size() > most_subset_entries) {
+    subset->resize(most_subset_entries);
+    subset->shrink_to_fit();
+  }
   return subset;
 }
 

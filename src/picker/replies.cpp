@@ -96,7 +96,7 @@ void send_streamed(net::GrpcCall& call, Part part, Pieces pieces, bool end_of_st
   const std::size_t step =
       std::clamp(call.max_send(), 2 * chunk_overhead, largest_chunk + chunk_overhead) -
       chunk_overhead;
-  if (size > step) call.reserve(size + ((size / step + 1) * chunk_overhead));
+
   std::size_t offset = 0;
   const auto write_chunk = [&](ProtoWriter& out) {
     out.message(1, [&] { write_range(out, pieces, offset, step); });

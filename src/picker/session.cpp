@@ -138,7 +138,7 @@ Result<> Session::on_request_trailers(const Message& message) {
 }
 
 bool Session::keep(const Message& message) {
-  const auto kept = inbound_->add(message);
+  const auto kept = inbound_->add(message, call_->assembled());
   if (!kept) refuse(kept.error());
   return kept.has_value();
 }

@@ -1,5 +1,6 @@
 """The picker's ports: health, TLS and draining."""
 
+import json
 import shutil
 import ssl
 import subprocess
@@ -90,6 +91,21 @@ def test_tls_is_on_by_default_with_a_self_signed_certificate(sim):
             assert plaintext.outcome()[0] == grpc.StatusCode.UNAVAILABLE
 
 
+@pytest.mark.parametrize("secure", [False, True])
+def test_replies_survive_a_full_socket(sim, secure):
+    bodies = [json.dumps(chat(f"{n} " * 300_000)).encode() for n in range(10, 26)]
+    with (
+        epp(sim.endpoints, secure=secure) as picker,
+        RawGrpc(picker.grpc_address, unverified() if secure else None) as raw,
+    ):
+        numbers = []
+        for body in bodies:  # 14 MB, with nothing read meanwhile.
+            numbers.append(raw.open(request_headers(), request_body(body)))
+            raw.grant(numbers[-1], 1 << 20)
+        for number, body in zip(numbers, bodies, strict=True):
+            assert b"".join(reply.body for reply in raw.replies(number, 16)[1:]) == body
+
+
 def test_a_certificate_is_read_from_a_folder_and_reloaded(sim, tmp_path):
     def works(certificate):
         credentials = grpc.ssl_channel_credentials(certificate)
@@ -108,13 +124,17 @@ def test_a_certificate_is_read_from_a_folder_and_reloaded(sim, tmp_path):
 
 def test_the_tls_version_and_cipher_suites_can_be_chosen(sim):
     older = unverified(ssl.TLSVersion.TLSv1_2)
-    with epp(sim.endpoints, "--tls-min-version", "VersionTLS13", secure=True) as picker:
-        with pytest.raises(ssl.SSLError, match="PROTOCOL_VERSION"):
-            RawGrpc(picker.grpc_address, older)
+    with (
+        epp(sim.endpoints, "--tls-min-version", "VersionTLS13", secure=True) as picker,
+        pytest.raises(ssl.SSLError, match="PROTOCOL_VERSION"),
+    ):
+        RawGrpc(picker.grpc_address, older)
     suites = "TLS_AES_128_GCM_SHA256,TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305"
-    with epp(sim.endpoints, "--tls-cipher-suites", suites, secure=True) as picker:
-        with RawGrpc(picker.grpc_address, older) as raw:
-            assert raw.socket.cipher()[0] == "ECDHE-RSA-CHACHA20-POLY1305"
+    with (
+        epp(sim.endpoints, "--tls-cipher-suites", suites, secure=True) as picker,
+        RawGrpc(picker.grpc_address, older) as raw,
+    ):
+        assert raw.socket.cipher()[0] == "ECDHE-RSA-CHACHA20-POLY1305"
 
 
 @pytest.mark.parametrize("flag", ["--tls-min-version", "--tls-cipher-suites"])

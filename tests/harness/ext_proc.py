@@ -106,7 +106,7 @@ def _headers(headers, end):
 
 
 def request_headers(headers=None, path="/v1/chat/completions", end=False, **more):
-    """`more`, here and below: modes=(REQUEST, RESPONSE), subset=[...] or "a,b", served="ip:port"."""
+    """`more` may be modes=(REQUEST, RESPONSE), subset=[...] or "a,b", and served="ip:port"."""
     every = {":method": "GET" if end else "POST", ":path": path, **(headers or {})}
     return _message(request_headers=_headers(every, end), **more)
 

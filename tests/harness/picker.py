@@ -7,6 +7,7 @@ with epp(sim.endpoints, "--config-text", text) as picker:   # Or Picker("--pool-
     picker.pick(chat()).destination      # All of that at once.
 """
 
+import contextlib
 import queue
 from dataclasses import dataclass
 
@@ -128,7 +129,7 @@ class Call:
         return reply
 
     def respond(self, *pieces, **head):
-        """Plays an engine's whole answer. Gives the reply to its headers, with the client's body."""
+        """Plays an engine's answer. Gives the reply to its headers, with the client's body."""
         reply = self.ask(ext_proc.response_headers(**head))
         assert reply.kind == "response_headers", reply
         self.send(*(ext_proc.response_body(piece, end=False) for piece in pieces[:-1]))
@@ -138,10 +139,8 @@ class Call:
 
     def outcome(self):
         """The gRPC code and message. No reply may be left unread."""
-        try:
+        with contextlib.suppress(grpc.RpcError):
             assert list(self.rpc) == []
-        except grpc.RpcError:
-            pass
         return self.rpc.code(), self.rpc.details()
 
 

@@ -4,7 +4,14 @@
 namespace drover::net {
 namespace {
 
-enum FrameType : std::uint8_t { data, headers, rst_stream = 3, settings, ping = 6, goaway };
+enum FrameType : std::uint8_t {
+  data = 0,
+  headers = 1,
+  rst_stream = 3,
+  settings = 4,
+  ping = 6,
+  goaway = 7
+};
 constexpr std::uint8_t end_stream = 1;
 constexpr std::uint8_t end_headers = 4;
 
@@ -50,7 +57,7 @@ struct Server {
   bool feed(std::string_view bytes, std::size_t step = std::string::npos) {
     for (; !bytes.empty(); bytes.remove_prefix(std::min(step, bytes.size()))) {
       if (!connection->receive(bytes.substr(0, step))) return false;
-      connection->produce(sent, std::string::npos);
+      connection->produce();
     }
     return true;
   }
@@ -68,18 +75,31 @@ struct Server {
     return found;
   }
 
+  std::string data_on(int stream) const {
+    return std::ranges::fold_left(frames(data, stream), std::string(), std::plus());
+  }
+
   Loop loop{Loop::Time::simulated};
   Event wake;
   BodyBudget budget{1U << 20U};
   int live = 0;
   std::vector<std::string> received;
   std::string sent;
+  std::size_t room = std::string::npos;  // What the socket takes before it is full.
+  Outbox outbox{[this](std::span<std::string_view>& parts) {
+    for (std::string_view& part : parts) {
+      const std::size_t taken = std::min(room, part.size());
+      sent += part.substr(0, taken);
+      part.remove_prefix(taken);
+      room -= taken;
+    }
+  }};
   GrpcService service = [this](const GrpcHead&, GrpcCall& call) {
     return std::make_unique<Echo>(*this, call);
   };
   std::optional<GrpcConnection> connection{
-      std::in_place, service, GrpcLimits{.max_receive = 1000, .max_streams = 4, .budget = &budget},
-      wake};
+      std::in_place, service, GrpcLimits{.max_receive = 30000, .max_streams = 4, .budget = &budget},
+      outbox, wake};
 };
 
 RC_GTEST_PROP(Grpc, GivesTheSameMessagesHoweverFramesAndReadsAreCut,
@@ -97,8 +117,24 @@ RC_GTEST_PROP(Grpc, GivesTheSameMessagesHoweverFramesAndReadsAreCut,
   Server server;
   RC_ASSERT(server.feed(wire, *rc::gen::inRange<std::size_t>(1, 500)));
   RC_ASSERT(server.received == messages);
-  RC_ASSERT(std::ranges::fold_left(server.frames(data, 1), std::string(), std::plus()) == body);
+  RC_ASSERT(server.data_on(1) == body);
   RC_ASSERT(server.live == 0 && server.connection->calls() == 0U && server.budget.used() == 0U);
+}
+
+RC_GTEST_PROP(Grpc, LosesNoByteToASocketThatIsOftenFull, ()) {
+  Server server;
+  std::array<std::string, 2> bodies;
+  RC_ASSERT(server.feed(greeting() + opening(1) + opening(3)));
+  for (int i = 0; i < 4; ++i) {
+    const std::string next = message(std::string(*rc::gen::element(10, 9000, 16000), "abcd"[i]));
+    bodies.at(i % 2) += next;
+    server.room = *rc::gen::element(0, 5, 100, 12000, 50000);
+    RC_ASSERT(server.feed(frame(data, i >= 2, 1 + (i % 2 * 2), next)));
+  }
+  server.room = std::string::npos;
+  server.connection->produce();
+  RC_ASSERT(server.data_on(1) == bodies[0] && server.data_on(3) == bodies[1]);
+  RC_ASSERT(server.connection->calls() == 0U && server.budget.used() == 0U);
 }
 
 RC_GTEST_PROP(Grpc, NoiseInOneStreamLeavesTheOthersAlone, ()) {
@@ -165,7 +201,7 @@ TEST(Grpc, EndsACallOnlyAfterItHasBeenSilentForItsPatience) {
   ASSERT_TRUE(server.feed(frame(data, 0, 3, message("alive"))));
   block_on(sleep_for(1s));
   server.connection->end_abandoned_calls();
-  server.connection->produce(server.sent);
+  server.connection->produce();
   EXPECT_EQ(server.live, 1);
   EXPECT_EQ(server.frames(rst_stream, 1).size(), 1U);
 }

@@ -80,7 +80,7 @@ struct Client {
   }
 
   // All that it has been sent so far.
-  std::string request(const std::vector<net::Header>& headers = {}) {
+  std::string request(const std::vector<net::Header>& headers = {}) const {
     session->on_message(encode(Part::request_headers, header_map(headers)));
     session->on_message(encode(Part::request_body, chat, true));
     return std::string(call.unsent());
