@@ -9,7 +9,7 @@
 namespace drover::discovery {
 namespace {
 
-std::optional<std::string> first_routable_host(int family) {
+std::optional<std::string> first_routable_host(sa_family_t family) {
   ifaddrs* first = nullptr;
   if (::getifaddrs(&first) != 0) return std::nullopt;
   const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, ::freeifaddrs);
