@@ -1,11 +1,13 @@
 drover_library(routing USES engine SOURCES
   admission.cpp
+  appraisal.cpp
   assignment.cpp
   avx2.cpp
   balancer.cpp
   endpoint_state.cpp
   flow_options.cpp
   flow_queue.cpp
+  home.cpp
   json_reader.cpp
   kv_index.cpp
   prefill_meter.cpp

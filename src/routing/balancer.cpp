@@ -34,7 +34,8 @@ Directions directions_of(Choice& choice) {
   return directions;
 }
 
-void remember(EndpointState& state, const Query& query, std::uint64_t model) {
+void remember(EndpointState& state, const Query& query, std::uint64_t model, std::uint32_t cached) {
+  state.matches.add(*query.prompt, cached);
   state.prefixes.insert(*query.prompt, model);
   if (state.is_precise_for(query)) state.kv->expect(*query.tokens, now());
 }
@@ -52,19 +53,28 @@ bool Balancer::is_open(const Endpoint& endpoint, std::string_view model) const {
          (!facts.may_sleep || now() < lease_expiry_);
 }
 
-void Balancer::gather(const Route& route, const Query& query) {
+// Says whether any of them only prefills.
+bool Balancer::gather(const Route& route, const Query& query) {
   candidates_.clear();
   bool any_ejected = false;
+  bool any_prefiller = false;
   for (const auto& endpoint : route.endpoints) {
     if (!is_open(*endpoint, query.model) || std::ranges::contains(query.tried, endpoint)) continue;
     if (query.subset && !in_subset(*endpoint, *query.subset)) continue;
     any_ejected |= endpoint->ejected();
+    any_prefiller |= endpoint->state_.prefill_only;
     candidates_.push_back(endpoint.get());
   }
-  if (!any_ejected) return;
-  // Ejected endpoints come into play only when no other is left.
-  const auto ejected = std::ranges::stable_partition(candidates_, std::not_fn(&Endpoint::ejected));
-  if (ejected.size() < candidates_.size()) candidates_.erase(ejected.begin(), ejected.end());
+  if (!any_ejected) return any_prefiller;
+  // An ejected endpoint comes into play only when no other could decode, and never to prefill.
+  const auto decodes = [](const Endpoint* each) {
+    return !each->ejected() && !each->state_.prefill_only;
+  };
+  const bool spare = std::ranges::any_of(candidates_, decodes);
+  std::erase_if(candidates_, [&](const Endpoint* each) {
+    return each->ejected() && (spare || each->state_.prefill_only);
+  });
+  return any_prefiller;
 }
 
 Admission Balancer::pick(const Route& route, const Query& query) {
@@ -74,11 +84,11 @@ Admission Balancer::pick(const Route& route, const Query& query) {
 
 Admission Balancer::pick_locked(const Route& route, const Query& query, const Ticket* waited) {
   const Instant began = timing_ ? std::chrono::steady_clock::now() : Instant();
-  gather(route, query);
+  const bool has_prefillers = gather(route, query);
   if (candidates_.empty()) return std::unexpected(Denial::no_endpoints);
   const std::uint64_t model = hash_bytes(query.model);
   const bool base_model = !route.model.id.empty() && route.model.parent.empty();
-  auto choice = policy_->choose({query, candidates_, model, now(), random_, base_model});
+  auto choice = policy_->choose({query, candidates_, model, now(), random_, base_model, has_prefillers});
   if (!choice) return std::unexpected(choice.error());
   const std::uint32_t cached = choice->endpoint->state_.cached_tokens(query, model);
   if (query.only_if_cached && cached == 0) return std::unexpected(Denial::not_cached);
@@ -97,13 +107,13 @@ Admission Balancer::pick_locked(const Route& route, const Query& query, const Ti
 
   Endpoint* const prefiller = choice->prefiller;
   if (prefiller != nullptr) {
-    booking->prefill = charge(*booking, *prefiller,
-                              booking->tokens - prefiller->state_.cached_tokens(query, model));
-    remember(prefiller->state_, query, model);
+    const std::uint32_t cached_there = prefiller->state_.cached_tokens(query, model);
+    booking->prefill = charge(*booking, *prefiller, booking->tokens - cached_there);
+    remember(prefiller->state_, query, model, cached_there);
   }
   booking->main =
       charge(*booking, *choice->endpoint, prefiller != nullptr ? 0 : booking->tokens - cached);
-  remember(choice->endpoint->state_, query, model);
+  remember(choice->endpoint->state_, query, model, cached);
 
   if (flow_.eviction && query.priority < 0) {
     booking->eviction = 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -36,6 +37,19 @@ struct Traffic {
   double all = 0;
   double own = 0;
   std::uint32_t ended_since_report = 0;
+};
+
+// The prefixes that an endpoint's latest requests found cached there.
+class RecentMatches {
+ public:
+  void add(const Prompt& prompt, std::uint32_t cached);
+
+  // How many of the `latest` found the same prefix as this prompt does.
+  std::size_t count(const Prompt& prompt, std::uint32_t cached, std::size_t latest) const;
+
+ private:
+  std::array<std::uint32_t, 32> tags_{};
+  std::size_t added_ = 0;
 };
 
 // An endpoint's load and cache, guarded by the Balancer's lock. What every pick reads comes first.
@@ -78,6 +92,7 @@ struct EndpointState {
   std::uint64_t tokens_in_flight = 0;  // Whole prompts, which is what they hold of the KV cache.
   Traffic traffic;
   std::vector<ModelCount> in_flight_by_model;
+  RecentMatches matches;
   PrefixIndex prefixes;
   std::unique_ptr<KvIndex> kv;  // Null unless its KV events are followed.
   EndpointFacts facts;

@@ -21,6 +21,7 @@ struct Pick {
   Instant now;
   Random& random;
   bool base_model = false;  // Engines list it, and not as an adapter.
+  bool has_prefillers = false;  // Some candidate is `prefill_only`.
 };
 
 struct Choice {

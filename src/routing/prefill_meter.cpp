@@ -34,8 +34,7 @@ void PrefillMeter::remove(std::uint32_t tokens, bool watched, bool finished, Ins
   (watched ? watched_ : unwatched_) -= tokens;
   if (!watched || !finished) return;
   fade(kept_per_request);
-  evidence_.tokens += tokens + overhead_tokens;
-  evidence_.seconds += seconds_between(progress_at_, now);
+  evidence_ += {tokens + overhead_tokens, seconds_between(progress_at_, now), 1};
   progress_at_ = now;
 }
 

@@ -16,6 +16,14 @@ class PrefillMeter {
   struct Evidence {
     double tokens = 0;
     double seconds = 0;
+    double requests = 0;
+
+    Evidence& operator+=(const Evidence& more) {
+      tokens += more.tokens;
+      seconds += more.seconds;
+      requests += more.requests;
+      return *this;
+    }
   };
 
   void add(std::uint32_t tokens, bool watched, Instant now);
@@ -34,7 +42,9 @@ class PrefillMeter {
   const Evidence& evidence() const { return evidence_; }
 
   // Makes old evidence count for less, so that an engine that is avoided gets another chance.
-  void fade(double factor) { evidence_ = {evidence_.tokens * factor, evidence_.seconds * factor}; }
+  void fade(double factor) {
+    evidence_ = {evidence_.tokens * factor, evidence_.seconds * factor, evidence_.requests * factor};
+  }
 
  private:
   double own_rate() const;  // 0 without evidence.

@@ -15,10 +15,9 @@ std::uint32_t upper_half(std::uint64_t hash) { return static_cast<std::uint32_t>
 }  // namespace
 
 void CommonPrefixes::note_branch(const Prompt& prompt, std::uint64_t model, std::uint32_t known) {
-  const auto blocks = prompt.blocks();
-  const auto first_new = std::ranges::upper_bound(blocks, known, {}, &Prompt::Block::end);
-  if (first_new == blocks.begin() || first_new == blocks.end()) return;
-  const std::uint64_t hash = std::prev(first_new)->hash ^ model;
+  const Prompt::Block* fork = prompt.block_within(known);
+  if (fork == nullptr || fork == &prompt.blocks().back()) return;
+  const std::uint64_t hash = fork->hash ^ model;
   Slot& slot = slots_[hash % slots_.size()];
   if (slot.count == 0) slot.tag = upper_half(hash);
   slot.count = slot.tag == upper_half(hash) ? std::min(slot.count + 1, most_branches) : slot.count - 1;

@@ -46,6 +46,11 @@ void Prompt::add_text(std::string_view stored, std::size_t length, std::size_t o
   tokens_ += tokens_in(unstored);
 }
 
+const Prompt::Block* Prompt::block_within(std::uint32_t tokens) const {
+  const auto beyond = std::ranges::upper_bound(blocks_, tokens, {}, &Block::end);
+  return beyond == blocks_.begin() ? nullptr : &*std::prev(beyond);
+}
+
 void Prompt::add_opaque(std::uint64_t digest, std::size_t length) {
   chain_ = combine_hashes(chain_, digest);
   tokens_ += tokens_in(length);

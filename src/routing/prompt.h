@@ -34,6 +34,8 @@ class Prompt {
   void add_opaque(std::uint64_t digest, std::size_t length);
 
   std::span<const Block> blocks() const { return blocks_; }
+  // The last block within that many tokens, or null.
+  const Block* block_within(std::uint32_t tokens) const;
   // Stands for a chat as far as the end of its first message from the user. Else it ends at 0.
   const Block& opening() const { return opening_; }
   bool has_media() const { return has_media_; }

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <vector>
 
+#include "routing/appraisal.h"
 #include "routing/policy.h"
 #include "routing/prefix_sharing.h"
 
@@ -19,18 +20,17 @@ class SoonestFirstToken : public Policy {
  private:
   struct Option {
     Endpoint* endpoint;
-    float cost;        // In tokens at the pool's mean rate, with nothing cached.
-    float per_cached;  // What each cached token takes off.
+    Price price;
     RecentHolders::Holder holder;
   };
   struct Best {
-    Option* option;
+    const Option* option;
     std::uint32_t cached;
   };
-  class Appraisal;
 
   Best best_of(const Pick& pick, std::span<Endpoint* const> candidates);
-  void shortlist(const Pick& pick, Option* home, bool large);
+  void list_cheapest(std::size_t count);
+  void list_likely_holders(const Pick& pick);
   // The first `free` tokens count as cached everywhere.
   Best search(const Pick& pick, std::uint32_t free) const;
   void explain(Choice& choice, const Pick& pick);
@@ -40,7 +40,7 @@ class SoonestFirstToken : public Policy {
   RecentHolders holders_;
   // Kept between picks for their memory.
   std::vector<Option> options_;
-  std::vector<Option*> shortlist_;
+  std::vector<const Option*> shortlist_;
   std::vector<Endpoint*> stage_;
 };
 

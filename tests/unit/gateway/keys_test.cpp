@@ -43,6 +43,8 @@ TEST(Keys, AMistakeAdmitsNobodyAndRevealsNothing) {
       {"Key=secret\nnamespaces=a", "neither"},
       {"secret\n\"namespace\":a", "neither"},
       {"key: secret\n%namespaces: [a]", "no `namespaces`"},
+      {"key: secret\nnamespaces: [a]\nmaxPriority: 1.5", "a whole number"},
+      {"secret\nmaxPriority=-1", "neither"},
       {"key: 123", "put a number in quotes"},
       {"namespaces: [a]", "no `key`"},
       {"secret\nnamespaces: [a]", "neither"},

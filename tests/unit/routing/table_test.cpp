@@ -92,5 +92,38 @@ TEST(Table, ADepartedModelWaitsOnlyForPodsThatAreStarting) {
   EXPECT_TRUE(table.by_name.at("a::m")->endpoints.empty());
 }
 
+PoolView with_rules(PoolView view, PoolTraits traits) {
+  view.traits = std::make_shared<const PoolTraits>(std::move(traits));
+  return view;
+}
+
+TEST(Table, ARewritesNameIsAModelAndItsPoolsRulesOutrankAnOlderPools) {
+  const Rewrite rewrite{.models = {"alias", "m"}, .targets = {{"v2"}}};
+  const std::vector pools{pool("a", "old", 9, {"m"}),
+                          with_rules(pool("a", "new", 1, {"v2"}), {.rules = {{rewrite}}})};
+  const RouteTable table = build_table(pools, settle_claims(pools, everyone, {}));
+  EXPECT_TRUE(table.by_name.at("alias")->is_alias);
+  EXPECT_FALSE(table.by_name.at("m")->is_alias);
+  EXPECT_NE(table.by_name.at("m")->traits->rules.rewrite_for("m"), nullptr);
+}
+
+TEST(Table, ThePickerKeepsToAPoolAndWithinItToThoseThatMayHaveTheModel) {
+  PoolView mixed = pool("a", "p", 1, {"base", "adapter"});
+  mixed.members.push_back(pool("a", "plain", 1, {"base"}).members.front());
+  mixed.members.push_back({std::make_shared<Endpoint>("silent", net::Origin()), nullptr});
+  const std::vector pools{mixed, with_rules(pool("a", "h2c", 1, {"base"}), {.h2c = true})};
+  const RouteTable table = build_table(pools, {});
+  const auto names = [&](std::string_view key, std::string_view model) {
+    std::set<std::string> all;
+    for (const auto& each : table.pools.find(key)->second.route_for(model)->endpoints)
+      all.insert(each->name());
+    return all;
+  };
+  EXPECT_THAT(names("a/p", "adapter"), testing::ElementsAre("p", "silent"));
+  EXPECT_THAT(names("a/p", "unlisted"), testing::ElementsAre("p", "plain", "silent"));
+  EXPECT_THAT(names("a/h2c", "base"), testing::ElementsAre("h2c"));
+  EXPECT_EQ(table.by_name.at("a::base")->endpoints.size(), 2U) << "the gateway lacks h2c";
+}
+
 }  // namespace
 }  // namespace drover::routing
