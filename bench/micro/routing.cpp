@@ -59,6 +59,7 @@ void pick_among(benchmark::State& state) {
     const net::Origin origin{.address = {"10.0.0.1", static_cast<std::uint16_t>(i)}};
     route.endpoints.push_back(std::make_shared<Endpoint>("", origin));
   }
+  route.index_endpoints();
   Balancer balancer;
   std::deque<Assignment> running;
   std::size_t next = 0;

@@ -1,5 +1,6 @@
 #include "picker/pool_report.h"
 
+#include <cmath>
 #include <optional>
 
 namespace drover::picker {
@@ -12,6 +13,8 @@ struct Reading {
   double cache_use;
   double in_flight;
   double tokens;
+  double indexed_blocks;
+  double failed_scrapes;
 };
 
 Reading read_endpoint(const routing::EndpointState& state) {
@@ -20,7 +23,9 @@ Reading read_endpoint(const routing::EndpointState& state) {
           .running = static_cast<double>(state.reported.running),
           .cache_use = state.reported.cache_use,
           .in_flight = static_cast<double>(state.in_flight),
-          .tokens = static_cast<double>(state.prefill.pending_tokens())};
+          .tokens = static_cast<double>(state.prefill.pending_tokens()),
+          .indexed_blocks = std::ceil(state.prefixes.held_tokens() / 64.0),
+          .failed_scrapes = static_cast<double>(state.failed_scrapes)};
 }
 
 void report_endpoint(Page& page, const Labels& pool, const EndpointName& endpoint,
@@ -58,6 +63,8 @@ void report_pool(Page& page, std::string_view name, const routing::Route& pool,
   for (const auto& endpoint : pool.endpoints) {
     const Reading reading = balancer.with_state(*endpoint, read_endpoint);
     report_endpoint(page, labels, EndpointName(*endpoint, balancer), reading);
+    sum.indexed_blocks += reading.indexed_blocks;
+    sum.failed_scrapes += reading.failed_scrapes;
     if (!reading.fresh) continue;
     ++fresh;
     sum.waiting += reading.waiting;
@@ -76,6 +83,11 @@ void report_pool(Page& page, std::string_view name, const routing::Route& pool,
   page.gauge({"inference_pool_average_running_requests", "average_running_requests",
               "The mean number of requests running in an engine."},
              labels, sum.running / count);
+  page.gauge({"inference_extension_prefix_indexer_size", "prefix_indexer_size",
+              "About how many blocks of 64 tokens the pool is thought to have cached."},
+             labels, sum.indexed_blocks);
+  page.counter({"", "datalayer_poll_errors_total", "Failed reads of its endpoints' metrics."},
+               labels + Label{"source_type", "metrics-data-source"}, sum.failed_scrapes);
   const Labels flow{{"inference_pool", name}};
   page.gauge({"inference_extension_flow_control_pool_saturation", "flow_control_pool_saturation",
               "How full the pool is; 1 or more is saturated."},

@@ -40,6 +40,25 @@ void remember(EndpointState& state, const Query& query, std::uint64_t model, std
   if (state.is_precise_for(query)) state.kv->expect(*query.tokens, now());
 }
 
+// Gauges show others' long requests at once, and counters their brief ones.
+void note_traffic(EndpointState& state, const engine::Load& latest) {
+  Traffic& traffic = state.traffic;
+  double all = latest.waiting + latest.running;
+  double own = all - state.foreign_requests;
+  const std::uint32_t ended = std::exchange(traffic.ended_since_report, 0);
+  const auto& before = state.reported.finished;
+  if (before && latest.finished && *latest.finished >= *before) {
+    all += static_cast<double>(*latest.finished - *before);
+    own += ended;
+  }
+  if (all + own == 0) return;
+  traffic.all = (traffic.all * kept_share_of_traffic) + all;
+  traffic.own = (traffic.own * kept_share_of_traffic) + own;
+  // One of our own can always be counted a report early.
+  state.foreign_share =
+      static_cast<float>(std::max(traffic.all - traffic.own - 1, 0.0) / (traffic.all + 1));
+}
+
 }  // namespace
 
 Balancer::Balancer(FlowOptions flow, std::unique_ptr<Policy> policy)
@@ -54,27 +73,31 @@ bool Balancer::is_open(const Endpoint& endpoint, std::string_view model) const {
 }
 
 // Says whether any of them only prefills.
-bool Balancer::gather(const Route& route, const Query& query) {
-  candidates_.clear();
-  bool any_ejected = false;
-  bool any_prefiller = false;
-  for (const auto& endpoint : route.endpoints) {
-    if (!is_open(*endpoint, query.model) || std::ranges::contains(query.tried, endpoint)) continue;
-    if (query.subset && !in_subset(*endpoint, *query.subset)) continue;
-    any_ejected |= endpoint->ejected();
-    any_prefiller |= endpoint->state_.prefill_only;
-    candidates_.push_back(endpoint.get());
-  }
-  if (!any_ejected) return any_prefiller;
-  // An ejected endpoint comes into play only when no other could decode, and never to prefill.
+bool Balancer::gather(const Route& route, const Query& query, std::uint64_t model) {
+  const auto offer = [&](const std::shared_ptr<Endpoint>& endpoint) {
+    if (is_open(*endpoint, query.model) && !std::ranges::contains(query.tried, endpoint) &&
+        (!query.subset || in_subset(*endpoint, *query.subset))) {
+      candidates_.push_back(endpoint.get());
+    }
+  };
   const auto decodes = [](const Endpoint* each) {
     return !each->ejected() && !each->state_.prefill_only;
   };
+  candidates_.clear();
+  for (const std::uint32_t place : policy_->shortlist(route, query, model))
+    offer(route.endpoints[place]);
+  if (std::ranges::none_of(candidates_, decodes)) {
+    candidates_.clear();
+    std::ranges::for_each(route.endpoints, offer);
+  }
+  if (std::ranges::all_of(candidates_, decodes)) return false;
+
+  // An ejected endpoint comes into play only when no other could decode, and never to prefill.
   const bool spare = std::ranges::any_of(candidates_, decodes);
   std::erase_if(candidates_, [&](const Endpoint* each) {
     return each->ejected() && (spare || each->state_.prefill_only);
   });
-  return any_prefiller;
+  return std::ranges::any_of(candidates_, &EndpointState::prefill_only, &Endpoint::state);
 }
 
 Admission Balancer::pick(const Route& route, const Query& query) {
@@ -84,9 +107,9 @@ Admission Balancer::pick(const Route& route, const Query& query) {
 
 Admission Balancer::pick_locked(const Route& route, const Query& query, const Ticket* waited) {
   const Instant began = timing_ ? std::chrono::steady_clock::now() : Instant();
-  const bool has_prefillers = gather(route, query);
-  if (candidates_.empty()) return std::unexpected(Denial::no_endpoints);
   const std::uint64_t model = hash_bytes(query.model);
+  const bool has_prefillers = gather(route, query, model);
+  if (candidates_.empty()) return std::unexpected(Denial::no_endpoints);
   const bool base_model = !route.model.id.empty() && route.model.parent.empty();
   auto choice = policy_->choose({query, candidates_, model, now(), random_, base_model, has_prefillers});
   if (!choice) return std::unexpected(choice.error());
@@ -197,26 +220,13 @@ void Balancer::report(Endpoint& endpoint, std::optional<engine::Load> load, std:
   engine::Load latest = load.value_or(engine::Load());
   state.foreign_requests = std::max(latest.waiting + latest.running, ours) - ours;
 
-  // Counters show others' requests even if none is running at the moment.
-  Traffic& traffic = state.traffic;
-  const auto& before = state.reported.finished;
-  const bool counted = before && latest.finished && *latest.finished >= *before;
-  const double all = counted ? static_cast<double>(*latest.finished - *before)
-                             : latest.waiting + latest.running;
-  const double own = counted ? traffic.ended_since_report : all - state.foreign_requests;
-  if (all + own > 0) {
-    traffic.all = (traffic.all * kept_share_of_traffic) + all;
-    traffic.own = (traffic.own * kept_share_of_traffic) + own;
-    // One request can always be counted a report early.
-    state.foreign_share =
-        static_cast<float>(std::max(traffic.all - traffic.own - 1, 0.0) / (traffic.all + 1));
-  }
-  traffic.ended_since_report = 0;
+  note_traffic(state, latest);
 
   if (state.unanswered == 0) state.prefill.fade(kept_evidence_when_idle);
   if (latest.cache_tokens > 0) state.prefixes.set_capacity(latest.cache_tokens);
   state.capacity = latest.cache_tokens > 0 ? static_cast<float>(latest.cache_tokens) : state.capacity;
   state.has_report = load.has_value();
+  if (!load) ++state.failed_scrapes;
   state.sent_since_report = 0;
   state.reported = std::move(latest);
   dispatch();

@@ -86,7 +86,7 @@ class Balancer {
   // These need it held.
   bool is_open(const Endpoint& endpoint, std::string_view model) const;
   bool has_endpoint_for(const Route& route, const Query& query) const;
-  bool gather(const Route& route, const Query& query);
+  bool gather(const Route& route, const Query& query, std::uint64_t model);
   Admission pick_locked(const Route& route, const Query& query, const Ticket* waited = nullptr);
   Charge charge(const Booking& booking, Endpoint& endpoint, std::uint32_t uncached);
   static void stop_prefilling(const Booking& booking, Charge& charge, bool finished);

@@ -32,7 +32,7 @@ struct EndpointFacts {
   bool operator==(const EndpointFacts&) const = default;
 };
 
-// Requests that an engine has ended lately, with old ones counting for less.
+// Requests that an engine has had lately, with old ones counting for less.
 struct Traffic {
   double all = 0;
   double own = 0;
@@ -79,7 +79,7 @@ struct EndpointState {
   std::uint32_t unanswered = 0;        // Those of them that have no first byte yet.
   std::uint32_t foreign_requests = 0;  // Reported, less ours: sent by other routers or clients.
   std::uint32_t sent_since_report = 0;
-  std::uint64_t address_hash = 0;  // The same in every replica.
+  std::uint64_t address_hash = 0;  // The same in every replica. It never changes, so needs no lock.
   std::uint64_t last_pick = 0;     // The Balancer's count of picks at the time.
   float foreign_share = 0;         // Of its recent requests.
   float capacity = PrefixIndex::default_capacity;  // Of its KV cache, in tokens.
@@ -90,6 +90,7 @@ struct EndpointState {
   engine::Load reported;
 
   std::uint64_t tokens_in_flight = 0;  // Whole prompts, which is what they hold of the KV cache.
+  std::uint64_t failed_scrapes = 0;
   Traffic traffic;
   std::vector<ModelCount> in_flight_by_model;
   RecentMatches matches;

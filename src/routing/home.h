@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cmath>
+#include <cstddef>
 #include <cstdint>
 #include <limits>
 #include <optional>
@@ -17,27 +17,25 @@ inline constexpr std::uint32_t trivial_prefix = 128;
 // Its first `common` tokens are shared with many. Nothing for an empty prompt.
 std::optional<std::uint64_t> conversation_key(const Prompt& prompt, std::uint32_t common);
 
-// Weighted rendezvous hashing: every router ranks the endpoints alike for a key, each wins in
-// proportion to its weight, and one that leaves moves only its own keys.
-class Rendezvous {
- public:
-  explicit Rendezvous(std::uint64_t key) : key_(key) {}
+// Rendezvous hashing: every router ranks the endpoints alike for a key, the lowest draw first, and
+// an endpoint that leaves moves only its own keys.
+inline std::uint64_t draw(std::uint64_t key, std::uint64_t address_hash) {
+  const std::uint64_t mixed = (key ^ address_hash) * 0x9e3779b97f4a7c15U;
+  return (mixed ^ (mixed >> 32U)) * 0xd6e8feb86659fd93U;
+}
 
-  // Whether this one beats all that were offered before.
-  bool offer(std::uint64_t endpoint, double weight) {
-    std::uint64_t mixed = (key_ ^ endpoint) * 0x9e3779b97f4a7c15U;
-    mixed = (mixed ^ (mixed >> 32U)) * 0xd6e8feb86659fd93U;
-    const double draw = static_cast<double>(static_cast<std::int64_t>(mixed >> 11U)) * 0x1p-53;
-    if (draw >= best_ * weight) return false;  // The logarithm is larger still.
-    const double distance = -std::log1p(-draw) / weight;
-    if (distance >= best_) return false;
-    best_ = distance;
-    return true;
-  }
+// Finds a key's home. Each endpoint wins in proportion to its weight.
+class Home {
+ public:
+  explicit Home(std::uint64_t key) : key_(key) {}
+
+  void offer(std::size_t place, std::uint64_t address_hash, double weight);
+  std::size_t place() const { return place_; }
 
  private:
   std::uint64_t key_;
-  double best_ = std::numeric_limits<double>::infinity();
+  double distance_ = std::numeric_limits<double>::infinity();
+  std::size_t place_ = 0;
 };
 
 }  // namespace drover::routing

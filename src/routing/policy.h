@@ -11,6 +11,8 @@
 
 namespace drover::routing {
 
+struct Route;
+
 // One decision's inputs.
 struct Pick {
   const Query& query;
@@ -42,6 +44,13 @@ class Policy {
   Policy(const Policy&) = delete;
   Policy& operator=(const Policy&) = delete;
   virtual ~Policy() = default;
+
+  // To spare a large pool's every endpoint a look: the places in `route.endpoints` of those worth
+  // one, or none for all. If none of them is healthy and can decode, all are offered anyway.
+  virtual std::span<const std::uint32_t> shortlist(const Route& /*route*/, const Query& /*query*/,
+                                                   std::uint64_t /*model*/) {
+    return {};
+  }
 
   virtual std::expected<Choice, Denial> choose(const Pick& pick) = 0;
 

@@ -45,9 +45,6 @@ std::uint32_t PrefixIndex::match(const Prompt& prompt, std::uint64_t model) cons
   const auto blocks = prompt.blocks();
   const auto cached = [&](const Prompt::Block& block) { return holds(block.hash ^ model); };
   if (sets_.empty() || blocks.empty()) return 0;
-  // All at once, rather than one miss after another. An `insert` is likely to want them next.
-  for (const Prompt::Block& block : blocks)
-    __builtin_prefetch(&sets_[set_index(block.hash ^ model)]);
   if (!cached(blocks.front())) return 0;
   // A block is never older than those after it, so the cached ones are all at the front.
   return std::prev(std::ranges::partition_point(blocks.subspan(1), cached))->end;
@@ -70,12 +67,17 @@ void PrefixIndex::touch(std::uint64_t hash, std::uint32_t tokens) {
   }
   set.used_at[way] = clock_;
   // A new block ages the whole cache. One that is used again ages only the share that it overtakes.
-  clock_ += static_cast<std::uint32_t>(std::uint64_t{tokens} * age / capacity_);
+  const auto aging = static_cast<std::uint32_t>(std::uint64_t{tokens} * age / capacity_);
+  clock_ += aging;
+  held_ = std::min(held_ + aging, capacity_);
 }
 
 void PrefixIndex::insert(const Prompt& prompt, std::uint64_t model) {
   if (sets_.empty()) sets_.resize(sets_for(capacity_));
   const auto blocks = prompt.blocks();
+  // All at once, rather than one miss after another.
+  for (const Prompt::Block& block : blocks)
+    __builtin_prefetch(&sets_[set_index(block.hash ^ model)]);
   // Tail first, so that the start of a prompt, which more requests share, is evicted last.
   for (std::size_t i = blocks.size(); i-- > 0;) {
     touch(blocks[i].hash ^ model, blocks[i].end - (i == 0 ? 0 : blocks[i - 1].end));

@@ -28,7 +28,13 @@ class PrefixIndex {
   bool exceeds(const Prompt& prompt, std::uint64_t model, double tokens) const;
 
   void insert(const Prompt& prompt, std::uint64_t model);
-  void clear() { sets_ = std::vector<Set>(); }
+  void clear() {
+    sets_ = std::vector<Set>();
+    held_ = 0;
+  }
+
+  // About how many tokens it stands for.
+  std::uint32_t held_tokens() const { return held_; }
 
  private:
   static constexpr std::size_t ways = 8;
@@ -45,6 +51,7 @@ class PrefixIndex {
 
   std::vector<Set> sets_;  // Allocated by the first insert, so an unused endpoint costs nothing.
   std::uint32_t capacity_ = default_capacity;
+  std::uint32_t held_ = 0;
   std::uint32_t clock_ = 0;  // Wraps, which is harmless: only differences are used.
 };
 

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "routing/home.h"
+#include "routing/table.h"
 
 namespace drover::routing {
 namespace {
@@ -12,7 +13,7 @@ namespace {
 // For each token of its own that a prompt brings home. With other routers about, its later turns
 // will go there, and its earlier ones may have.
 constexpr double pull_of_home_alone = 0.05;
-constexpr double pull_of_home_shared = 10;
+constexpr double pull_of_home_shared = 14;
 
 // How many branches make a prefix common. Routers reach the count at different moments and
 // disagree meanwhile, so it is low only where the prefix's home would otherwise be overloaded.
@@ -27,8 +28,11 @@ constexpr std::uint32_t longest_copied_prefix = 2048;
 // that, one long system prompt would pull all traffic to where it was first seen.
 constexpr std::size_t crowding_matches = 4;
 
-constexpr std::size_t largest_searched_pool = 32;
-constexpr std::size_t cheapest_searched = 4;
+// Of a larger pool, only the likely homes and holders are priced, and a sample of the rest.
+constexpr std::size_t largest_searched_pool = 64;
+constexpr std::size_t likely_homes = 8;
+constexpr std::size_t sample_size = 24;
+
 // A shorter prefill is quicker than moving its KV cache.
 constexpr std::uint32_t shortest_split_prefill = 256;
 
@@ -37,6 +41,47 @@ bool can_prefill(const EndpointState& state) {
 }
 
 }  // namespace
+
+std::uint32_t SoonestFirstToken::common_prefix(const Prompt& prompt, std::uint64_t model,
+                                               bool shared) const {
+  return common_.length(prompt, model, shared ? branches_shared : branches_alone);
+}
+
+std::span<const std::uint32_t> SoonestFirstToken::shortlist(const Route& route, const Query& query,
+                                                            std::uint64_t model) {
+  const std::span hashes = route.address_hashes;
+  places_.clear();
+  // KV events tell of prompts that others sent, which could be anywhere.
+  if (hashes.size() <= largest_searched_pool || query.tokens != nullptr || query.subset) return {};
+  const Prompt& prompt = *query.prompt;
+  holders_.reserve(hashes.size());
+  const RecentHolders::Found holders = holders_.find(prompt, model);
+  std::array<bool, 1024> sieve{};
+  for (const auto holder : holders) sieve[holder >> 22U] = true;
+
+  const std::uint64_t key =
+      conversation_key(prompt, common_prefix(prompt, model, shared_)).value_or(0) ^ model;
+  std::array<std::pair<std::uint64_t, std::uint32_t>, likely_homes> lowest;
+  lowest.fill({std::numeric_limits<std::uint64_t>::max(), 0});
+  for (std::uint32_t place = 0; place < hashes.size(); ++place) {
+    const auto holder = RecentHolders::holder_of(hashes[place]);
+    if (sieve[holder >> 22U] && std::ranges::contains(holders, holder)) places_.push_back(place);
+    const std::uint64_t drawn = draw(key, hashes[place]);
+    if (drawn >= lowest.back().first) continue;
+    lowest.back() = {drawn, place};
+    std::ranges::rotate(std::ranges::upper_bound(lowest.begin(), lowest.end() - 1, lowest.back()),
+                        lowest.end() - 1, lowest.end());
+  }
+  for (const auto& [drawn, place] : lowest) places_.push_back(place);
+  // Spread over the list, since neighbours tend to share a node or a role.
+  ++sampled_;
+  for (std::size_t i = 0; i < sample_size; ++i)
+    places_.push_back((sampled_ + (i * hashes.size() / sample_size)) % hashes.size());
+  std::ranges::sort(places_);
+  places_.erase(std::ranges::unique(places_).begin(), places_.end());
+  for (const std::uint32_t place : places_) __builtin_prefetch(route.endpoints[place].get());
+  return places_;
+}
 
 std::expected<Choice, Denial> SoonestFirstToken::choose(const Pick& pick) {
   const auto stage = [&](const auto& belongs) -> std::span<Endpoint* const> {
@@ -48,12 +93,12 @@ std::expected<Choice, Denial> SoonestFirstToken::choose(const Pick& pick) {
       pick.has_prefillers ? stage(std::not_fn(&EndpointState::prefill_only)) : pick.candidates;
   if (decoders.empty()) return std::unexpected(Denial::no_endpoints);
   const Best best = best_of(pick, decoders);
-  Choice choice{.endpoint = best.option->endpoint};
+  Choice choice{.endpoint = best.endpoint};
   if (fallbacks_ > 0 || emit_scores) explain(choice, pick);
 
   if (pick.has_prefillers && pick.query.prompt->tokens() - best.cached >= shortest_split_prefill) {
     if (const auto prefillers = stage(can_prefill); !prefillers.empty())
-      choice.prefiller = best_of(pick, prefillers).option->endpoint;
+      choice.prefiller = best_of(pick, prefillers).endpoint;
   }
   return choice;
 }
@@ -62,64 +107,35 @@ SoonestFirstToken::Best SoonestFirstToken::best_of(const Pick& pick,
                                                    std::span<Endpoint* const> candidates) {
   const Prompt& prompt = *pick.query.prompt;
   const Appraisal pool(pick, candidates);
-  const std::uint32_t common = common_.length(
-      prompt, pick.model, pool.sharing() > evident_sharing ? branches_shared : branches_alone);
+  shared_ = pool.sharing() > evident_sharing;
+  const std::uint32_t common = common_prefix(prompt, pick.model, shared_);
   const std::uint32_t own_tokens = prompt.tokens() - common;
   const auto key = conversation_key(prompt, common);
 
-  options_.resize(candidates.size());
-  Option* home = &options_.front();
-  Rendezvous rendezvous(key.value_or(0) ^ pick.model);
-  for (std::size_t i = 0; i < candidates.size(); ++i) {
-    const EndpointState& state = candidates[i]->state();
-    options_[i] = {candidates[i], pool.price(state), RecentHolders::holder_of(state.address_hash)};
-    if (rendezvous.offer(state.address_hash, state.capacity)) home = &options_[i];
+  options_.clear();
+  Home home(key.value_or(0) ^ pick.model);
+  for (Endpoint* endpoint : candidates) {
+    const EndpointState& state = endpoint->state();
+    home.offer(options_.size(), state.address_hash, state.capacity);
+    options_.push_back({endpoint, pool.price(state)});
   }
   const double pull = std::lerp(pull_of_home_alone, pull_of_home_shared, pool.sharing());
-  if (key) home->price.cold -= static_cast<float>(1 + (pull * own_tokens));
+  if (key) options_[home.place()].price.cold -= static_cast<float>(1 + (pull * own_tokens));
+  // Among equals, the one picked longest ago comes first.
+  std::ranges::sort(options_, {}, [](const Option& option) {
+    return std::pair(option.price.cold, option.endpoint->state().last_pick);
+  });
 
-  // KV events tell of prompts that others sent, which could be anywhere.
-  const bool large = candidates.size() > largest_searched_pool && pick.query.tokens == nullptr;
-  list_cheapest(large ? cheapest_searched : options_.size());
-  if (large) {
-    holders_.reserve(candidates.size());
-    shortlist_.push_back(home);
-    list_likely_holders(pick);
-  }
   const bool copied = common <= std::min(own_tokens, longest_copied_prefix);
   const std::uint32_t free = std::min(std::max(trivial_prefix, copied ? common : 0), prompt.tokens());
   const Best best = search(pick, pick.query.only_if_cached ? 0 : free);
 
   common_.note_branch(prompt, pick.model, best.cached);
-  if (large) holders_.insert(prompt, pick.model, best.option->holder);
+  if (!places_.empty()) {
+    holders_.insert(prompt, pick.model,
+                    RecentHolders::holder_of(best.endpoint->state().address_hash));
+  }
   return best;
-}
-
-// In order. Among equals, the one picked longest ago comes first.
-void SoonestFirstToken::list_cheapest(std::size_t count) {
-  const auto cheaper = [](const Option* a, const Option* b) {
-    if (a->price.cold != b->price.cold) return a->price.cold < b->price.cold;
-    return a->endpoint->state().last_pick < b->endpoint->state().last_pick;
-  };
-  shortlist_.clear();
-  for (const Option& option : options_) {
-    if (shortlist_.size() == count) {
-      if (!cheaper(&option, shortlist_.back())) continue;
-      shortlist_.pop_back();
-    }
-    shortlist_.insert(std::ranges::upper_bound(shortlist_, &option, cheaper), &option);
-  }
-}
-
-void SoonestFirstToken::list_likely_holders(const Pick& pick) {
-  const RecentHolders::Found hinted = holders_.find(*pick.query.prompt, pick.model);
-  if (hinted.front() == 0) return;
-  std::array<bool, 1024> sieve{};
-  for (const auto holder : hinted) sieve[holder >> 22U] = true;
-  for (const Option& option : options_) {
-    if (sieve[option.holder >> 22U] && std::ranges::contains(hinted, option.holder))
-      shortlist_.push_back(&option);
-  }
 }
 
 // Look-ups miss the CPU's cache. Any endpoint after the first needs a match of a known length to
@@ -127,11 +143,11 @@ void SoonestFirstToken::list_likely_holders(const Pick& pick) {
 SoonestFirstToken::Best SoonestFirstToken::search(const Pick& pick, std::uint32_t free) const {
   const Query& query = pick.query;
   const Prompt& prompt = *query.prompt;
-  Best best{shortlist_.front(), 0};
+  Best best{options_.front().endpoint, 0};
   double lowest = std::numeric_limits<double>::infinity();
-  for (const Option* option : shortlist_) {
-    const EndpointState& state = option->endpoint->state();
-    const auto [cold, per_cached, crowded] = option->price;
+  for (const auto& [endpoint, price] : options_) {
+    const EndpointState& state = endpoint->state();
+    const auto [cold, per_cached, crowded] = price;
     const double to_win = (cold - lowest) / per_cached;
     if (to_win >= free && !state.is_precise_for(query) &&
         !state.prefixes.exceeds(prompt, pick.model, to_win)) {
@@ -144,7 +160,7 @@ SoonestFirstToken::Best SoonestFirstToken::search(const Pick& pick, std::uint32_
         state.matches.count(prompt, cached, state.requests()) >= crowding_matches) {
       continue;
     }
-    best = {option, cached};
+    best = {endpoint, cached};
     lowest = cost;
   }
   return best;

@@ -15,22 +15,22 @@ class SoonestFirstToken : public Policy {
  public:
   explicit SoonestFirstToken(std::size_t fallbacks = 0) : fallbacks_(fallbacks) {}
 
+  std::span<const std::uint32_t> shortlist(const Route& route, const Query& query,
+                                           std::uint64_t model) override;
   std::expected<Choice, Denial> choose(const Pick& pick) override;
 
  private:
   struct Option {
     Endpoint* endpoint;
     Price price;
-    RecentHolders::Holder holder;
   };
   struct Best {
-    const Option* option;
+    Endpoint* endpoint;
     std::uint32_t cached;
   };
 
   Best best_of(const Pick& pick, std::span<Endpoint* const> candidates);
-  void list_cheapest(std::size_t count);
-  void list_likely_holders(const Pick& pick);
+  std::uint32_t common_prefix(const Prompt& prompt, std::uint64_t model, bool shared) const;
   // The first `free` tokens count as cached everywhere.
   Best search(const Pick& pick, std::uint32_t free) const;
   void explain(Choice& choice, const Pick& pick);
@@ -38,9 +38,11 @@ class SoonestFirstToken : public Policy {
   std::size_t fallbacks_;
   CommonPrefixes common_;
   RecentHolders holders_;
+  bool shared_ = false;  // As of the last pick.
+  std::size_t sampled_ = 0;
   // Kept between picks for their memory.
   std::vector<Option> options_;
-  std::vector<const Option*> shortlist_;
+  std::vector<std::uint32_t> places_;
   std::vector<Endpoint*> stage_;
 };
 

@@ -92,6 +92,7 @@ PoolRoutes routes_within(const PoolView& pool, bool starting) {
   });
 
   remove_repeats(any.endpoints);
+  any.index_endpoints();
   PoolRoutes routes;
   for (auto& [name, route] : by_model) {
     if (route.endpoints.empty()) {
@@ -101,6 +102,7 @@ PoolRoutes routes_within(const PoolView& pool, bool starting) {
     }
     route.endpoints_coming = starting;
     remove_repeats(route.endpoints);
+    route.index_endpoints();
     route.lane = route.endpoints == any.endpoints ? any.lane : fmt::format("{}/{}", any.lane, name);
     routes.by_model.emplace(name, std::make_shared<const Route>(std::move(route)));
   }
@@ -117,6 +119,12 @@ std::string full_name_of(std::string_view ns, std::string_view model) {
 const std::shared_ptr<const PoolTraits>& no_traits() {
   static const auto none = std::make_shared<const PoolTraits>();
   return none;
+}
+
+void Route::index_endpoints() {
+  address_hashes.resize(endpoints.size());
+  std::ranges::transform(endpoints, address_hashes.begin(),
+                         [](const auto& endpoint) { return endpoint->state().address_hash; });
 }
 
 const std::shared_ptr<const Route>& PoolRoutes::route_for(std::string_view model) const {
@@ -195,6 +203,7 @@ RouteTable build_table(const std::vector<PoolView>& pools, const NameClaims& cla
   remove_repeats(table.endpoints);
   for (auto& [key, route] : routes) {
     remove_repeats(route.endpoints);
+    route.index_endpoints();
     const auto& shared = table.routes.emplace_back(std::make_shared<const Route>(std::move(route)));
     table.by_name.insert_or_assign(shared->full_name, shared);
     if (shared->has_bare_name) table.by_name.emplace(shared->model.id, shared);

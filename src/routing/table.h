@@ -30,11 +30,14 @@ struct Route {
   // Of the oldest that has a rewrite for it, or else any rule. Never null.
   std::shared_ptr<const PoolTraits> traits = no_traits();
   std::vector<std::shared_ptr<Endpoint>> endpoints;
+  // Each one's `address_hash`, side by side for a quick scan. `index_endpoints` fills it.
+  std::vector<std::uint64_t> address_hashes;
   bool endpoints_coming = false;  // One of its pools has a pod that is starting.
 
   // Set for a name that exists only in a rewrite. It has no endpoints of its own.
   bool is_alias = false;
 
+  void index_endpoints();
   const std::string& public_name() const { return has_bare_name ? model.id : full_name; }
 };
 

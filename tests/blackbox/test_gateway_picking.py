@@ -23,10 +23,10 @@ def gateway(sim):
 
 
 def test_conversations_spread_out_and_each_stays_with_its_cache(gateway, sim):
-    histories = [[] for _ in range(8)]
+    histories = [[] for _ in range(16)]
     homes = [set() for _ in histories]
     for turn in range(4):
-        for user in reversed(range(8)) if turn % 2 else range(8):
+        for user in reversed(range(16)) if turn % 2 else range(16):
             histories[user].append({"role": "user", "content": f"user {user} turn {turn} " * 100})
             answer = gateway.request({"model": "sim", "messages": histories[user]})
             histories[user].append(answer.json["choices"][0]["message"])
@@ -35,7 +35,25 @@ def test_conversations_spread_out_and_each_stays_with_its_cache(gateway, sim):
                 turn > 0
             )
     assert all(len(home) == 1 for home in homes)
-    assert set.union(*homes) == set(sim.endpoints)
+    assert len(set.union(*homes)) > 1
+
+
+def test_replicas_that_share_nothing_keep_a_conversation_together(sim):
+    orders = [sim.endpoints, sim.endpoints[::-1], sorted(sim.endpoints, key=hash)]
+    with contextlib.ExitStack() as stack:
+        replicas = [stack.enter_context(route(order)) for order in orders]
+        used = set()
+        for user in range(40):
+            messages = [{"role": "system", "content": "Be brief."}]
+            homes = set()
+            for turn in range(3):
+                messages.append({"role": "user", "content": f"user {user} " * (user + turn + 1)})
+                answer = replicas[(user + turn) % 3].request({"model": "sim", "messages": messages})
+                messages.append(answer.json["choices"][0]["message"])
+                homes.add(answer.served_by)
+            assert len(homes) == 1, user
+            used |= homes
+        assert len(used) > 2
 
 
 def test_any_spelling_finds_the_same_endpoint(gateway):
@@ -103,9 +121,9 @@ def test_each_engines_metrics_steer_and_stale_ones_do_not(page):
 
         busy.metrics = None
         eventually(lambda: gateway.metric("drover_endpoint_waiting") == 0)
-        for number in range(6):
+        for number in range(60):
             gateway.request(chat(f"later {number}"))
-        assert (busy.posts, plain.posts) == (3, 9)
+        assert 10 < busy.posts < 50
 
 
 def test_an_adapter_goes_only_where_it_is_loaded(gateway, sim):

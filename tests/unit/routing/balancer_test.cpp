@@ -202,12 +202,23 @@ TEST(LargePool, FindsConversationsThatLoadSentAwayFromHome) {
   places.reserve(1000);
   for (int user = 0; user < 1000; ++user)
     places.push_back(TestRouter::port_of(router.keep_open(prompt_of({{user, 1000}}))));
-  EXPECT_THAT(router.in_flight(), Each(2U));
+  EXPECT_THAT(router.in_flight(), Each(AllOf(Ge(1U), Le(3U))));
   router.open.clear();
   int found = 0;
   for (int user = 0; user < 1000; ++user)
     found += router.send(prompt_of({{user, 1000}, {9999, 100}})) == places[user] ? 1 : 0;
   EXPECT_EQ(found, 1000);
+}
+
+TEST(LargePool, HasTheSameHomesAsAFullSearchAndFindsItsLastHealthyEndpoint) {
+  const Loop loop;
+  TestRouter sampling(500);
+  TestRouter searching(500);
+  searching.route.address_hashes.clear();
+  for (int user = 0; user < 50; ++user)
+    EXPECT_EQ(sampling.send(prompt_of({{user, 300}})), searching.send(prompt_of({{user, 300}})));
+  for (std::size_t port = 0; port < 499; ++port) sampling.at(port).eject();
+  for (int user = 0; user < 10; ++user) EXPECT_EQ(sampling.send(prompt_of({{user, 300}})), 499U);
 }
 
 TEST(Fallbacks, AreTheNextBestAndScoresRankThem) {

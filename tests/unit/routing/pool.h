@@ -28,6 +28,7 @@ class TestRouter {
       route.endpoints.push_back(
           std::make_shared<Endpoint>("", net::Origin{.address = {"10.0.0.1", port}}));
     }
+    route.index_endpoints();
   }
 
   Endpoint& at(std::size_t port) { return *route.endpoints.at(port); }
