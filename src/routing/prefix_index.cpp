@@ -41,6 +41,12 @@ bool PrefixIndex::holds(std::uint64_t hash) const {
   return way < ways && age_of(set, way) <= capacity_;
 }
 
+void PrefixIndex::prefetch(std::span<const Prompt::Block> blocks, std::uint64_t model) const {
+  if (sets_.empty()) return;
+  for (const Prompt::Block& block : blocks)
+    __builtin_prefetch(&sets_[set_index(block.hash ^ model)]);
+}
+
 std::uint32_t PrefixIndex::match(const Prompt& prompt, std::uint64_t model) const {
   const auto blocks = prompt.blocks();
   const auto cached = [&](const Prompt::Block& block) { return holds(block.hash ^ model); };
@@ -51,9 +57,8 @@ std::uint32_t PrefixIndex::match(const Prompt& prompt, std::uint64_t model) cons
 }
 
 bool PrefixIndex::exceeds(const Prompt& prompt, std::uint64_t model, double tokens) const {
-  const auto blocks = prompt.blocks();
-  const auto deciding = std::ranges::upper_bound(blocks, tokens, std::less(), &Prompt::Block::end);
-  return !sets_.empty() && deciding != blocks.end() && holds(deciding->hash ^ model);
+  const auto deciding = prompt.blocks_beyond(tokens);
+  return !sets_.empty() && !deciding.empty() && holds(deciding.front().hash ^ model);
 }
 
 void PrefixIndex::touch(std::uint64_t hash, std::uint32_t tokens) {
@@ -75,9 +80,7 @@ void PrefixIndex::touch(std::uint64_t hash, std::uint32_t tokens) {
 void PrefixIndex::insert(const Prompt& prompt, std::uint64_t model) {
   if (sets_.empty()) sets_.resize(sets_for(capacity_));
   const auto blocks = prompt.blocks();
-  // All at once, rather than one miss after another.
-  for (const Prompt::Block& block : blocks)
-    __builtin_prefetch(&sets_[set_index(block.hash ^ model)]);
+  prefetch(prompt.blocks(), model);
   // Tail first, so that the start of a prompt, which more requests share, is evicted last.
   for (std::size_t i = blocks.size(); i-- > 0;) {
     touch(blocks[i].hash ^ model, blocks[i].end - (i == 0 ? 0 : blocks[i - 1].end));

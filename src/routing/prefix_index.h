@@ -27,6 +27,9 @@ class PrefixIndex {
   // Whether `match` would give more than `tokens`, at the cost of one look-up.
   bool exceeds(const Prompt& prompt, std::uint64_t model, double tokens) const;
 
+  // Has their memory fetched all at once, rather than one miss after another.
+  void prefetch(std::span<const Prompt::Block> blocks, std::uint64_t model) const;
+
   void insert(const Prompt& prompt, std::uint64_t model);
   void clear() {
     sets_ = std::vector<Set>();

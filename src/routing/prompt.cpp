@@ -46,9 +46,13 @@ void Prompt::add_text(std::string_view stored, std::size_t length, std::size_t o
   tokens_ += tokens_in(unstored);
 }
 
+std::span<const Prompt::Block> Prompt::blocks_beyond(double tokens) const {
+  return {std::ranges::upper_bound(blocks_, tokens, std::less(), &Block::end), blocks_.end()};
+}
+
 const Prompt::Block* Prompt::block_within(std::uint32_t tokens) const {
-  const auto beyond = std::ranges::upper_bound(blocks_, tokens, {}, &Block::end);
-  return beyond == blocks_.begin() ? nullptr : &*std::prev(beyond);
+  const std::size_t count = blocks_.size() - blocks_beyond(tokens).size();
+  return count == 0 ? nullptr : &blocks_[count - 1];
 }
 
 void Prompt::add_opaque(std::uint64_t digest, std::size_t length) {

@@ -34,6 +34,8 @@ class Prompt {
   void add_opaque(std::uint64_t digest, std::size_t length);
 
   std::span<const Block> blocks() const { return blocks_; }
+  // Those that end after that many tokens.
+  std::span<const Block> blocks_beyond(double tokens) const;
   // The last block within that many tokens, or null.
   const Block* block_within(std::uint32_t tokens) const;
   // Stands for a chat as far as the end of its first message from the user. Else it ends at 0.

@@ -31,7 +31,7 @@ constexpr std::size_t crowding_matches = 4;
 // Of a larger pool, only the likely homes and holders are priced, and a sample of the rest.
 constexpr std::size_t largest_searched_pool = 64;
 constexpr std::size_t likely_homes = 8;
-constexpr std::size_t sample_size = 24;
+constexpr std::size_t sample_size = 16;
 
 // A shorter prefill is quicker than moving its KV cache.
 constexpr std::uint32_t shortest_split_prefill = 256;
@@ -145,6 +145,7 @@ SoonestFirstToken::Best SoonestFirstToken::search(const Pick& pick, std::uint32_
   const Prompt& prompt = *query.prompt;
   Best best{options_.front().endpoint, 0};
   double lowest = std::numeric_limits<double>::infinity();
+  best.endpoint->state().prefixes.prefetch(prompt.blocks(), pick.model);
   for (const auto& [endpoint, price] : options_) {
     const EndpointState& state = endpoint->state();
     const auto [cold, per_cached, crowded] = price;
@@ -160,10 +161,19 @@ SoonestFirstToken::Best SoonestFirstToken::search(const Pick& pick, std::uint32_
         state.matches.count(prompt, cached, state.requests()) >= crowding_matches) {
       continue;
     }
+    if (endpoint == options_.front().endpoint) prefetch_rivals(pick, cost);
     best = {endpoint, cached};
     lowest = cost;
   }
   return best;
+}
+
+void SoonestFirstToken::prefetch_rivals(const Pick& pick, double cost) const {
+  for (const auto& [endpoint, price] : std::span(options_).subspan(1)) {
+    const auto deciding = pick.query.prompt->blocks_beyond((price.cold - cost) / price.per_cached);
+    if (deciding.empty()) return;  // The rest cost more still.
+    endpoint->state().prefixes.prefetch(deciding.first(1), pick.model);
+  }
 }
 
 void SoonestFirstToken::explain(Choice& choice, const Pick& pick) {

@@ -33,6 +33,7 @@ class SoonestFirstToken : public Policy {
   std::uint32_t common_prefix(const Prompt& prompt, std::uint64_t model, bool shared) const;
   // The first `free` tokens count as cached everywhere.
   Best search(const Pick& pick, std::uint32_t free) const;
+  void prefetch_rivals(const Pick& pick, double cost) const;
   void explain(Choice& choice, const Pick& pick);
 
   std::size_t fallbacks_;
