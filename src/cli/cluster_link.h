@@ -22,8 +22,8 @@ struct ClusterFlags {
 // Joins a router to a cluster: the pools that it reads, and the Lease that it keeps in `ns`.
 class ClusterLink {
  public:
-  ClusterLink(kube::Client& client, Router& router, const ClusterFlags& flags, const std::string& ns,
-              std::optional<net::HostPort> picker);
+  ClusterLink(kube::Client& client, Router& router, const ClusterFlags& flags,
+              const std::string& ns, std::optional<net::HostPort> picker);
   ClusterLink(const ClusterLink&) = delete;
   ClusterLink& operator=(const ClusterLink&) = delete;
   ~ClusterLink();

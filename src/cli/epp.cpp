@@ -53,11 +53,6 @@ Result<picker::Picker*> start_picker(const EppFlags& flags, Router& router, Task
   return picker;
 }
 
-discovery::Directory::Options directory_for(const discovery::RouterConfig& config) {
-  // A config's plugins choose among the whole pool, whatever its engines list.
-  return {.monitors = {.lists_models = config.policy == nullptr || config.kv}};
-}
-
 Task<Result<>> pick_without_cluster(const EppFlags& flags, discovery::RouterConfig config) {
   if (flags.elect_leader) co_return fail("--ha-enable-leader-election needs a pool in Kubernetes");
   if (flags.metrics_auth && flags.command->count("--metrics-endpoint-auth") > 0)
@@ -66,8 +61,7 @@ Task<Result<>> pick_without_cluster(const EppFlags& flags, discovery::RouterConf
   const auto pool =
       FixedPool::read(flags.endpoints, config.endpoints_file, {.ns = scope.ns, .name = scope.name});
   if (!pool) co_return Failure(pool.error());
-  auto directory = directory_for(config);
-  Router router(flags.router, std::move(config), std::move(directory));
+  Router router(flags.router, std::move(config), {});
   TaskGroup tasks;
   if (const auto picker = start_picker(flags, router, tasks); !picker)
     co_return Failure(picker.error());
@@ -98,8 +92,7 @@ Task<Result<>> pick_on_cluster(const EppFlags& flags, discovery::RouterConfig co
     return flags.metrics_auth ? reviews.protect(std::move(open)) : std::move(open);
   };
 
-  auto directory = directory_for(config);
-  Router router(flags.router, std::move(config), std::move(directory));
+  Router router(flags.router, std::move(config), {});
   TaskGroup certificates;
   const auto picker = start_picker(flags, router, certificates, guard);
   if (!picker) co_return Failure(picker.error());
@@ -131,7 +124,8 @@ Task<Result<>> pick(EppFlags& flags) {
   const bool fixed = !flags.endpoints.empty() || config->endpoints_file;
   discovery::PoolScope& scope = flags.cluster.feed.scope;
   if (scope.name.empty() && !fixed && flags.selector.empty())
-    co_return fail("give --pool-name, --endpoint-selector, --endpoints or a config with file-discovery");
+    co_return fail(
+        "give --pool-name, --endpoint-selector, --endpoints or a config with file-discovery");
   if (scope.name.empty()) scope.name = unnamed_pool;
   flags.picker.options.pool = fmt::format("{}/{}", scope.ns, scope.name);
   if (fixed) co_return co_await pick_without_cluster(flags, std::move(*config));
@@ -142,12 +136,12 @@ Task<Result<>> pick(EppFlags& flags) {
 
 void add_epp_command(CLI::App& app, Action& chosen) {
   const auto flags = std::make_shared<EppFlags>();
-  CLI::App& command =
-      add_command(app, chosen, "epp", "Pick endpoints for an Envoy gateway, in place of llm-d's picker",
-                  "drover epp --pool-name qwen --pool-namespace team-a", [flags] {
-                    const Loop loop;
-                    return block_on(pick(*flags));
-                  });
+  CLI::App& command = add_command(app, chosen, "epp",
+                                  "Pick endpoints for an Envoy gateway, in place of llm-d's picker",
+                                  "drover epp --pool-name qwen --pool-namespace team-a", [flags] {
+                                    const Loop loop;
+                                    return block_on(pick(*flags));
+                                  });
   flags->add_to(command);
 }
 

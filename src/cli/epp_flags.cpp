@@ -61,15 +61,14 @@ void add_port_flags(CLI::App& command, EppFlags& flags) {
 }
 
 void add_scraping_flags(CLI::App& command, EppFlags& flags) {
-  std::vector options{
-      add_duration(command, "--refresh-metrics-interval", flags.refresh_interval,
-                   "While an endpoint is busy; 50ms with a config's scorers"),
-      command.add_option("--model-server-metrics-scheme", flags.scrape_scheme)
-          ->check(CLI::IsMember({"http", "https"})),
-      command.add_option("--model-server-metrics-path", flags.scrape_path),
-      command.add_option("--model-server-metrics-port", flags.scrape_port),
-      command.add_flag("--model-server-metrics-https-insecure-skip-verify",
-                       flags.scrape_skip_verification)};
+  std::vector options{add_duration(command, "--refresh-metrics-interval", flags.refresh_interval,
+                                   "While an endpoint is busy; 50ms with a config's scorers"),
+                      command.add_option("--model-server-metrics-scheme", flags.scrape_scheme)
+                          ->check(CLI::IsMember({"http", "https"})),
+                      command.add_option("--model-server-metrics-path", flags.scrape_path),
+                      command.add_option("--model-server-metrics-port", flags.scrape_port),
+                      command.add_flag("--model-server-metrics-https-insecure-skip-verify",
+                                       flags.scrape_skip_verification)};
   for (const auto& [flag, meaning] : gauge_flags)
     options.push_back(command.add_option(flag, flags.gauge_specs[flag]));
   for (CLI::Option* option : options) option->group("ENGINES' METRICS");
@@ -180,7 +179,15 @@ void adapt_picker_arguments(const CLI::App& app, std::vector<std::string>& words
   };
   if (long_form(words.front())) words.insert(words.begin(), "epp");
   if (words.front() != "epp") return;
-  for (std::string& word : words) word = long_form(word).value_or(word);
+  for (const std::string& word : std::exchange(words, {})) {
+    const auto flag = long_form(word);
+    words.push_back(flag.value_or(word));
+    // CLI11 would take the next word for the value of `--flag=`.
+    if (flag && flag->find('=') == flag->size() - 1) {
+      words.back().pop_back();
+      words.emplace_back();
+    }
+  }
 }
 
 }  // namespace drover::cli

@@ -61,8 +61,8 @@ CLI::Option* add_endpoints(CLI::App& command, std::vector<std::string>& lists) {
 Result<FixedPool> FixedPool::read(const std::vector<std::string>& lists,
                                   std::optional<discovery::EndpointsFile> file,
                                   discovery::Pool named) {
-  if (lists.empty() == !file)
-    return fail("give either --endpoints or a config with file-discovery, and not both");
+  if (lists.empty() && !file) return fail("--endpoints is required, or a config's file-discovery");
+  if (!lists.empty() && file) return fail("--endpoints excludes a config's file-discovery");
   named.created = std::chrono::system_clock::now();
   auto pool = file ? discovery::read_endpoints_file(file->path, std::move(named))
                    : listed_pool(lists, std::move(named));

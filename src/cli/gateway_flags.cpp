@@ -17,25 +17,25 @@ void GatewayFlags::add_to(CLI::App& command, RouterFlags& router) {
   certificate->needs("--tls-key")->type_name("FILE");
   router.add_to(command);
 
-  const std::vector limits{
-      add_duration(command, "--client-timeout", options.client.read,
-                   "For a request's headers, and for a pause in its body"),
-      add_duration(command, "--send-timeout", options.client.write,
-                   "For a client that takes none of its response"),
-      add_duration(command, "--idle-timeout", options.client.idle,
-                   "For a connection between requests"),
-      add_duration(command, "--connect-timeout", options.connect_timeout,
-                   "For a connection to an engine"),
-      add_duration(command, "--engine-timeout", options.engine_timeout,
-                   "For an engine's first byte, and between its bytes"),
-      add_duration(command, "--hold-timeout", options.hold_timeout,
-                   "How long a request waits for a pod that is starting"),
-      add_duration(command, "--drain-delay", router.drain_delay,
-                   "How long new connections are taken after SIGTERM"),
-      add_duration(command, "--drain-timeout", router.drain_timeout,
-                   "How long requests may then take to end")};
+  const std::vector limits{add_duration(command, "--client-timeout", options.client.read,
+                                        "For a request's headers, and for a pause in its body"),
+                           add_duration(command, "--send-timeout", options.client.write,
+                                        "For a client that takes none of its response"),
+                           add_duration(command, "--idle-timeout", options.client.idle,
+                                        "For a connection between requests"),
+                           add_duration(command, "--connect-timeout", options.connect_timeout,
+                                        "For a connection to an engine"),
+                           add_duration(command, "--engine-timeout", options.engine_timeout,
+                                        "For an engine's first byte, and between its bytes"),
+                           add_duration(command, "--hold-timeout", options.hold_timeout,
+                                        "How long a request waits for a pod that is starting"),
+                           add_duration(command, "--drain-delay", router.drain_delay,
+                                        "How long new connections are taken after SIGTERM"),
+                           add_duration(command, "--drain-timeout", router.drain_timeout,
+                                        "How long requests may then take to end")};
   for (CLI::Option* limit : limits) limit->group("LIMITS");
-  command.add_flag("--access-log", options.access_log, "Log every request, not only those that fail")
+  command
+      .add_flag("--access-log", options.access_log, "Log every request, not only those that fail")
       ->group("LOGS");
 }
 

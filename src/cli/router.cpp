@@ -21,6 +21,12 @@ std::size_t default_threads() {
   return std::clamp(CPU_COUNT(&usable), 1, 4);
 }
 
+// Waiting bodies get half of the budget, so that the queue's fair limits act before its blind one.
+routing::FlowOptions within_budget(routing::FlowOptions flow, const RouterFlags& flags) {
+  flow.max_bytes = std::min(flow.max_bytes, std::max(flags.max_buffered, flags.max_body) / 2);
+  return flow;
+}
+
 // A config's scorers were tuned on pages that are fresher than our own policy needs.
 discovery::Directory::Options with_scraping(discovery::Directory::Options options,
                                             engine::Scraping scraping, bool own_policy) {
@@ -70,10 +76,10 @@ Router::Router(const RouterFlags& flags, discovery::RouterConfig config,
       kv_options_(std::move(config.kv)),
       log_(log::parse_level(flags.log_level).value_or(log::Level::info),
            flags.log_format == "json" ? log::Format::json : log::Format::text),
-      balancer_(std::move(config.flow),
+      balancer_(within_budget(std::move(config.flow), flags),
                 own_policy_ ? std::make_unique<routing::SoonestFirstToken>(flags.routing.fallbacks)
                             : std::move(config.policy)),
-      directory_(balancer_, 
+      directory_(balancer_,
                  with_scraping(std::move(directory), std::move(config.scraping), own_policy_),
                  [this](const auto& table) { publish(table); }) {
   if (kv_options_) kv_events_.emplace(*kv_options_, balancer_, metrics_);
@@ -99,8 +105,8 @@ picker::Picker& Router::open_picker(net::Listener listener, picker::Options opti
   return picker_.emplace(std::move(listener), std::move(options), balancer_, metrics_);
 }
 
-Result<> Router::start(net::Listener status, const Addresses& addresses,
-                       net::ServerOptions options, const Guard& guard) {
+Result<> Router::start(net::Listener status, const Addresses& addresses, net::ServerOptions options,
+                       const Guard& guard) {
   if (kv_events_) {
     if (auto started = kv_events_->start(); !started) return started;
   }

@@ -57,8 +57,8 @@ class Router {
 
   // Once the doors are open.
   using Guard = std::function<net::Handler(net::Handler)>;
-  Result<> start(net::Listener status, const Addresses& addresses,
-                 net::ServerOptions options = {}, const Guard& guard = {});
+  Result<> start(net::Listener status, const Addresses& addresses, net::ServerOptions options = {},
+                 const Guard& guard = {});
 
   routing::Balancer& balancer() { return balancer_; }
   discovery::Directory& directory() { return directory_; }

@@ -75,6 +75,18 @@ Result<discovery::RouterConfig> RoutingFlags::read_config() const {
   return config;
 }
 
+discovery::KvOptions RoutingFlags::with_kv_flags(discovery::KvOptions kv) const {
+  if (given("--kv-events-port")) kv.port = kv_.port;
+  if (given("--kv-events-replay-port")) kv.replay_port = kv_.replay_port;
+  if (given("--kv-events-bind")) kv.bind = kv_.bind;
+  if (given("--render-url")) kv.render_url = kv_.render_url;
+  if (given("--kv-speculative-ttl")) {
+    kv.speculative = true;
+    kv.speculative_ttl = kv_.speculative_ttl;
+  }
+  return kv;
+}
+
 Result<discovery::RouterConfig> RoutingFlags::resolve() const {
   auto config = read_config();
   if (!config) return config;
@@ -88,6 +100,7 @@ Result<discovery::RouterConfig> RoutingFlags::resolve() const {
     flow.max_requests = std::max(flow.max_requests, flow.default_band.max_requests);
   }
   if (max_concurrency_ > 0) {
+    flow.spare_full_endpoints = true;
     flow.detector = {.kind = routing::Detector::Kind::requests,
                      .max_requests = static_cast<double>(max_concurrency_)};
   }
@@ -95,7 +108,7 @@ Result<discovery::RouterConfig> RoutingFlags::resolve() const {
     if (given(flag) && !flow.queueing) return fail("{} has no effect without --flow-control", flag);
   }
 
-  if (kv_events_) config->kv = kv_;
+  if (kv_events_) config->kv = with_kv_flags(config->kv.value_or(kv_));
   if (config->kv) {
     if (const auto usable = discovery::Tokenizer::check(*config->kv); !usable)
       return Failure(usable.error());

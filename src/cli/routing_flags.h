@@ -25,6 +25,7 @@ class RoutingFlags {
   void add_flow_flags(CLI::App& command);
   void add_kv_flags(CLI::App& command);
   Result<discovery::RouterConfig> read_config() const;
+  discovery::KvOptions with_kv_flags(discovery::KvOptions kv) const;
   bool given(const std::string& flag) const { return command_->count(flag) > 0; }
 
   const CLI::App* command_ = nullptr;

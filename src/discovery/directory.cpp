@@ -44,8 +44,8 @@ void Directory::set_pool(const Pool& pool) {
 
   const auto [entry, is_new] = pools_.try_emplace({pool.ns, pool.name});
   Tracked& tracked = entry->second;
-  if (!is_new && *tracked.traits == pool.traits && tracked.monitors == monitors && tracked.pods_starting == pool.pods_starting &&
-      tracked.created == pool.created) {
+  if (!is_new && *tracked.traits == pool.traits && tracked.monitors == monitors &&
+      tracked.pods_starting == pool.pods_starting && tracked.created == pool.created) {
     return;
   }
   for (const auto& previous : tracked.monitors) {

@@ -185,7 +185,9 @@ class KvEvents::Followers {
     by_name_[endpoint.origin().address.host].push_back(&follower);
     if (const auto parts = cut(endpoint.name(), "/")) {
       by_name_[endpoint.name()].push_back(&follower);
-      by_name_[std::string(parts->second)].push_back(&follower);
+      // Or a pod could silence another by taking its address as a name.
+      if (!net::SocketAddress::from_numeric({std::string(parts->second)}))
+        by_name_[std::string(parts->second)].push_back(&follower);
     }
   }
 
@@ -203,6 +205,18 @@ class KvEvents::Followers {
     return *std::ranges::find(all, rank, &Follower::offset);
   }
 
+  // A name can become ambiguous, and its first owner's index must not then pass for complete.
+  void lose_sender(const ZmqSocket::Message& message, std::uint32_t rank) {
+    const auto named = by_name_.find(pod_in(message.frames.front()));
+    if (named == by_name_.end()) return;
+    for (Follower* follower : named->second) {
+      if (follower->stream.connected() && follower->connection == message.connection &&
+          follower->sending_rank == rank) {
+        follower->stream.disconnect();
+      }
+    }
+  }
+
   void hand_over(const ZmqSocket::Message& message) {
     const auto sequence = sequence_of(message);
     if (!sequence) {
@@ -218,6 +232,7 @@ class KvEvents::Followers {
     Follower* sender = sender_of(message.frames.front(), batch->rank);
     if (sender == nullptr) {
       ++counts_.unknown_endpoint;
+      lose_sender(message, batch->rank);
       return;
     }
     sender->connection = message.connection;

@@ -20,15 +20,12 @@ Instant next_tick(Duration period) { return now() - (now().time_since_epoch() % 
 }  // namespace
 
 Monitor::Monitor(std::shared_ptr<routing::Endpoint> endpoint, const engine::Labels& labels,
-                 routing::Balancer& balancer, const Options& options,
-                 std::function<void()> changed)
+                 routing::Balancer& balancer, const Options& options, std::function<void()> changed)
     : endpoint_(std::move(endpoint)),
       balancer_(&balancer),
       client_(endpoint_->origin(), options.engine_key, options.scraping, labels),
       changed_(std::move(changed)),
-      busy_period_(std::max(options.scraping.interval.value_or(busy_period), urgent_period)),
-      was_asked_(!options.lists_models),
-      next_listing_(options.lists_models ? now() : never) {
+      busy_period_(std::max(options.scraping.interval.value_or(busy_period), urgent_period)) {
   task_.spawn(run());
 }
 
@@ -37,8 +34,8 @@ Task<> Monitor::run() {
     if (endpoint_->ejected()) co_await recover();
     if (now() >= next_listing_) co_await list_models();
     if (scrape_is_due()) co_await scrape();
-    const Instant tick = next_tick(balancer_->has_waiting() ? urgent_period
-                                                            : std::min(busy_period_, busy_period));
+    const Instant tick =
+        next_tick(balancer_->has_waiting() ? urgent_period : std::min(busy_period_, busy_period));
     co_await sleep_until(models_ ? tick : std::min(tick, next_listing_));
   }
 }

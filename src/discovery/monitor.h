@@ -20,7 +20,6 @@ class Monitor {
   struct Options {
     std::string engine_key;  // For engines that guard /v1/models.
     engine::Scraping scraping;
-    bool lists_models = true;
   };
 
   // `changed` is called after the first attempt to list the models, and whenever they differ.
@@ -45,7 +44,7 @@ class Monitor {
   std::function<void()> changed_;
   Duration busy_period_;
   Models models_;
-  bool was_asked_;
+  bool was_asked_ = false;
   bool others_busy_ = false;
   bool listing_fails_ = false;
   bool was_silent_ = false;  // The last call timed out.

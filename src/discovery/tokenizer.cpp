@@ -59,7 +59,8 @@ Result<> Tokenizer::check(const KvOptions& options) {
   return parse_render_url(options.render_url).transform([](const RenderBase&) {});
 }
 
-Tokenizer::Tokenizer(KvOptions options) : options_(std::move(options)) {
+Tokenizer::Tokenizer(KvOptions options, routing::Balancer& balancer)
+    : options_(std::move(options)), balancer_(&balancer) {
   if (options_.render_url.empty()) return;
   auto base = parse_render_url(options_.render_url);
   ensure(base.has_value(), "the renderer's URL has been checked");
@@ -87,7 +88,7 @@ std::optional<Tokenizer::Job> Tokenizer::job_for(const Subject& subject) {
   forget_unused();
   const auto outage = outages_.find(subject.route.full_name);
   if (outage != outages_.end() && now() < outage->second.next_trial) return std::nullopt;
-  Job job{.route = subject.route.full_name, .renderer = renderer_for(subject.route)};
+  Job job{.route = subject.route.full_name, .renderer = renderer_for(subject)};
   if (!job.renderer) return std::nullopt;
 
   // A renderer of its own has loaded no adapter, and needs none.
@@ -110,12 +111,13 @@ std::optional<Tokenizer::Job> Tokenizer::job_for(const Subject& subject) {
   return std::nullopt;
 }
 
-std::shared_ptr<Tokenizer::Renderer> Tokenizer::renderer_for(const routing::Route& route) {
+std::shared_ptr<Tokenizer::Renderer> Tokenizer::renderer_for(const Subject& subject) {
   if (fixed_) return fixed_;
+  const routing::Route& route = subject.route;
   std::shared_ptr<Renderer> chosen;
   for (std::size_t tried = 0; tried < route.endpoints.size(); ++tried) {
     const routing::Endpoint& endpoint = *route.endpoints[turn_++ % route.endpoints.size()];
-    if (endpoint.ejected()) continue;
+    if (endpoint.ejected() || !balancer_->may_use(endpoint, subject.model)) continue;
     std::shared_ptr<Renderer>& renderer = by_address_[endpoint.address()];
     if (!renderer) renderer = std::make_shared<Renderer>(endpoint.origin());
     if (!chosen || renderer->shunned_until < chosen->shunned_until) chosen = renderer;

@@ -10,6 +10,7 @@
 #include "base/backoff.h"
 #include "discovery/kv_options.h"
 #include "net/client.h"
+#include "routing/balancer.h"
 #include "routing/kv_index.h"
 #include "routing/request.h"
 #include "routing/table.h"
@@ -36,7 +37,7 @@ class Tokenizer {
   static Result<> check(const KvOptions& options);
 
   // The options must have passed `check`.
-  explicit Tokenizer(KvOptions options);
+  Tokenizer(KvOptions options, routing::Balancer& balancer);
 
   // Nothing if the ids cannot be had, which is never the request's failure.
   Task<std::optional<routing::TokenPrompt>> tokenize(const Subject& subject);
@@ -60,7 +61,7 @@ class Tokenizer {
     bool is_trial = false;
   };
 
-  std::shared_ptr<Renderer> renderer_for(const routing::Route& route);
+  std::shared_ptr<Renderer> renderer_for(const Subject& subject);
   std::optional<Job> job_for(const Subject& subject);
   Task<std::vector<std::uint32_t>> render(Job job);
   Task<> try_again(Job job);
@@ -68,6 +69,7 @@ class Tokenizer {
   void forget_unused();
 
   KvOptions options_;
+  routing::Balancer* balancer_;
   std::shared_ptr<Renderer> fixed_;  // At the options' URL, if there is one.
   std::string path_prefix_;
   StringMap<std::shared_ptr<Renderer>> by_address_;

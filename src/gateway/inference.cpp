@@ -17,9 +17,6 @@ namespace {
 constexpr int most_deliveries = 3;
 constexpr int most_attempts = 8;
 
-// Larger bodies are parsed on another thread, because they would hold up this worker's streams.
-constexpr std::size_t largest_inline_parse = 2U << 20U;
-
 Refusal body_refusal(const Error& error, const Options& options) {
   switch (error.cause) {
     case Cause::too_large:
@@ -44,14 +41,11 @@ Task<OrRefusal<>> read_request(Call& call, const std::shared_ptr<Pending>& pendi
   if (const auto read = co_await call.exchange.read_body(pending->body, options.max_body); !read) {
     co_return std::unexpected(body_refusal(read.error(), options));
   }
-  std::expected<routing::Request, routing::BadRequest> parsed;
-  if (pending->body.size() <= largest_inline_parse) {
+  routing::Parsed parsed;
+  if (pending->body.size() <= routing::largest_inline_parse) {
     parsed = routing::parse_request(*call.api, pending->body.text());
   } else {
-    auto parse = [api = call.api, pending] {
-      return routing::parse_request(*api, pending->body.text());
-    };
-    parsed = co_await in_thread(std::move(parse));
+    parsed = co_await routing::parse_elsewhere(*call.api, pending->body.text(), pending);
   }
   if (!parsed)
     co_return refuse(400, parsed.error().code, parsed.error().message, parsed.error().field);

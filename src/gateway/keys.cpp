@@ -115,7 +115,8 @@ KeyRing KeyRing::parse(const std::map<std::string, std::string>& entries,
         continue;
       }
       problems.push_back(
-          fmt::format("{:?}: {:?} has the same key with other namespaces or another priority", name, first.name));
+          fmt::format("{:?}: {:?} has the same key with other namespaces or another priority", name,
+                      first.name));
       ambiguous.insert(digest);
     }
   }

@@ -118,7 +118,8 @@ void read_endpoints(const routing::RouteTable& table, routing::Balancer& balance
   std::vector<engine::Load> loads;
   loads.reserve(table.endpoints.size());
   for (const auto& endpoint : table.endpoints)
-    loads.push_back(balancer.with_state(*endpoint, [](const auto& state) { return state.reported; }));
+    loads.push_back(
+        balancer.with_state(*endpoint, [](const auto& state) { return state.reported; }));
   for (const EndpointSeries& series : endpoint_series) {
     prometheus::MetricFamily& family = families.emplace_back(series.name, series.help, series.type);
     for (const auto& [endpoint, load] : std::views::zip(table.endpoints, loads)) {

@@ -37,7 +37,7 @@ std::optional<std::string> model_in_path(std::string_view path) {
 net::Response list_models(const Call& call) {
   boost::json::array cards;
   for (const auto& route : call.worker.table().routes) {
-    if (call.may_use(*route) && 
+    if (call.may_use(*route) &&
         (!route->endpoints.empty() || route->endpoints_coming || route->is_alias)) {
       cards.push_back(model_card(*route, route->public_name()));
     }

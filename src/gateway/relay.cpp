@@ -57,7 +57,7 @@ Task<> relay(Call& call, Answer& answer, const net::Headers& added_headers) {
       co_return;
     }
     if (!piece->empty()) between_events = piece->ends_with("\n\n") || piece->ends_with("\r\n\r\n");
-    Result<bool> taken = 
+    Result<bool> taken =
         exchange.offer(renamer ? renamer->feed(*piece, reply.done()) : *piece, reply.done());
     if (taken == false) taken = (co_await exchange.flush()).transform([] { return true; });
     if (!taken) {

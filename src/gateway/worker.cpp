@@ -31,9 +31,10 @@ net::ServerOptions server_options(Shared& shared) {
 
 Worker::Worker(Shared& shared)
     : shared_(&shared),
-      tokenizer_(shared.options.kv),
       server_([this](net::Exchange& exchange) { return serve_call(*this, exchange); },
-              server_options(shared)) {}
+              server_options(shared)) {
+  if (shared.options.kv) tokenizer_.emplace(*shared.options.kv, *shared.balancer);
+}
 
 void Worker::replace(std::shared_ptr<const routing::RouteTable> table) {
   table_ = std::move(table);

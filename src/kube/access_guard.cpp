@@ -56,7 +56,8 @@ Task<int> AccessGuard::status_for(std::string token) {
   const std::unique_ptr<int, void (*)(int*)> closing(&open_reviews_, [](int* open) { --*open; });
   const auto status = co_await review(token);
   if (!status) {
-    log::warn("cannot check a reader's token", {{"path", path_}, {"error", status.error().message}});
+    log::warn("cannot check a reader's token",
+              {{"path", path_}, {"error", status.error().message}});
     co_return 500;
   }
   const Duration lifetime = *status == 200 ? verdict_lifetime : refusal_lifetime;
@@ -70,11 +71,12 @@ Task<ApiResult<int>> AccessGuard::review(const std::string& token) {
   if (!identity) co_return ApiFailure(identity.error());
   if (member_at(*identity, "/status/authenticated") != true) co_return 401;
 
-  const json::object spec{{"user", member_at(*identity, "/status/user/username")},
-                          {"uid", member_at(*identity, "/status/user/uid")},
-                          {"groups", member_at(*identity, "/status/user/groups")},
-                          {"extra", member_at(*identity, "/status/user/extra")},
-                          {"nonResourceAttributes", json::object{{"path", path_}, {"verb", "get"}}}};
+  const json::object spec{
+      {"user", member_at(*identity, "/status/user/username")},
+      {"uid", member_at(*identity, "/status/user/uid")},
+      {"groups", member_at(*identity, "/status/user/groups")},
+      {"extra", member_at(*identity, "/status/user/extra")},
+      {"nonResourceAttributes", json::object{{"path", path_}, {"verb", "get"}}}};
   question = json::object{{"spec", spec}};
   const auto access = co_await client_->create(access_reviews, std::move(question));
   if (!access) co_return ApiFailure(access.error());

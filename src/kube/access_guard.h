@@ -9,7 +9,8 @@
 namespace drover::kube {
 
 // Lets the API server say who may GET a path: the bearer of a token that it knows, whose roles
-// allow that non-resource URL. We need to be allowed to create TokenReviews and SubjectAccessReviews.
+// allow that non-resource URL. We need to be allowed to create TokenReviews and
+// SubjectAccessReviews.
 class AccessGuard {
  public:
   AccessGuard(Client& client, std::string path) : client_(&client), path_(std::move(path)) {}

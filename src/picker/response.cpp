@@ -18,7 +18,10 @@ Result<> Response::on_headers(const Message& message, const Options& options) {
     reply.set.emplace_back("x-conformance-test-served-endpoint", message.served_by);
   if (decision_ != nullptr) {
     if (!success_) account_->failed(ErrorCode::model_server_error);
-    follow_endpoint(message.served_by, status);
+    // Envoy's own circuit breakers and timeouts say nothing of the endpoint.
+    const bool unwell =
+        (status == 502 || status == 503) && find_header(headers, "x-envoy-overloaded").empty();
+    follow_endpoint(message.served_by, status, unwell);
     for (const auto& [name, value] : decision_->assignment.directions().response_headers)
       reply.set.emplace_back(name, value);
     const std::string_view encoding = find_header(headers, "content-encoding");
@@ -37,7 +40,7 @@ Result<> Response::on_headers(const Message& message, const Options& options) {
   return {};
 }
 
-void Response::follow_endpoint(std::string_view served_by, int status) {
+void Response::follow_endpoint(std::string_view served_by, int status, bool unwell) {
   routing::Assignment& assignment = decision_->assignment;
   if (!served_by.empty() && served_by != assignment.endpoint()->address()) {
     const auto& endpoints = decision_->pool->endpoints;
@@ -45,7 +48,7 @@ void Response::follow_endpoint(std::string_view served_by, int status) {
     if (found == endpoints.end()) return;  // The status says nothing of any that we know.
     assignment.served_by(*found);
   }
-  if (status >= 502 && status <= 504) assignment.endpoint()->note_failure();
+  if (unwell) assignment.endpoint()->note_failure();
   if (status < 500) assignment.endpoint()->note_success();
 }
 

@@ -24,7 +24,7 @@ class Response {
   void on_close();
 
  private:
-  void follow_endpoint(std::string_view served_by, int status);
+  void follow_endpoint(std::string_view served_by, int status, bool unwell);
   void begin_scan(bool find_usage);
   void complete();
 

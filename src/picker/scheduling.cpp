@@ -3,17 +3,6 @@
 namespace drover::picker {
 namespace {
 
-// Larger bodies are parsed on another thread, because they would hold up this worker's streams.
-constexpr std::size_t largest_inline_parse = 2U << 20U;
-
-using Parsed = std::expected<routing::Request, routing::BadRequest>;
-
-Task<Parsed> parse_elsewhere(const routing::Api& api, std::shared_ptr<const Inbound> inbound) {
-  return in_thread([&api, inbound = std::move(inbound)] {
-    return routing::parse_request(api, inbound->body());
-  });
-}
-
 // The request's model as the engine will see it, and how it ranks.
 RequestLabels apply_rules(const routing::PoolRules& rules, const routing::Controls& controls,
                           std::string_view model, Random& random) {
@@ -87,7 +76,7 @@ struct RouteFinder {
   std::shared_ptr<const routing::Route> route() const {
     const routing::PoolRoutes* found = worker.find_pool(pool);
     if (found == nullptr) return nullptr;
-    return worker.options().by_model ? found->route_for(model) : found->any;
+    return found->route_for(model, worker.options().by_model);
   }
 
   Duration patience() const {
@@ -119,12 +108,12 @@ Task<std::expected<Decision, Refusal>> schedule(Worker& worker, Errand errand) {
   const std::string_view body = inbound.body();
 
   const routing::Api* api = routing::api_for(inbound.path());
-  Parsed parsed;
+  routing::Parsed parsed;
   if (api != nullptr && errand.view >= BodyView::start) {
-    if (body.size() <= largest_inline_parse) {
+    if (body.size() <= routing::largest_inline_parse) {
       parsed = routing::parse_request(*api, body);
     } else {
-      parsed = co_await parse_elsewhere(*api, errand.inbound);
+      parsed = co_await routing::parse_elsewhere(*api, body, errand.inbound);
     }
     if (!parsed && errand.view == BodyView::start) parsed = routing::Request();
     if (!parsed) co_return std::unexpected(Refusal::bad_request(parsed.error().message));
@@ -143,7 +132,8 @@ Task<std::expected<Decision, Refusal>> schedule(Worker& worker, Errand errand) {
   const RouteFinder finder{worker, errand.pool, labels.target_model};
   auto route = finder.route();
 
-  const auto subset = subset_of(inbound, options);
+  auto subset = subset_of(inbound, options);
+  if (subset) std::ranges::sort(*subset);
   routing::Query query{.prompt = &request.prompt,
                        .model = labels.target_model,
                        .headers = inbound.headers(),

@@ -14,7 +14,7 @@ Worker::Worker(Shared& shared)
                           .patience = options().request_timeout,
                           .budget = options().budget.get()},
                .tls = options().tls}) {
-  if (options().kv) tokenizer_.emplace(*options().kv);
+  if (options().kv) tokenizer_.emplace(*options().kv, *shared.balancer);
 }
 
 std::unique_ptr<net::GrpcHandler> Worker::handler_for(const net::GrpcHead& head,

@@ -1,5 +1,6 @@
 // The Balancer's flow control: who waits, who goes next, and who is turned away.
 #include <algorithm>
+#include <limits>
 #include <ranges>
 
 #include "routing/balancer.h"
@@ -9,6 +10,12 @@ namespace {
 
 // Entries of routes with no demand stay, so that a request costs no allocation, up to this many.
 constexpr std::size_t most_idle_demands = 4096;
+
+bool is_drained_somewhere(const Ticket& ticket) {
+  return std::ranges::any_of(ticket.route->endpoints, [&](const auto& endpoint) {
+    return std::ranges::contains(endpoint->state().facts.drained_models, ticket.query->model);
+  });
+}
 
 // Resumes at whichever comes first. Returning takes the coroutine out of the other's queue.
 struct EitherEvent : std::suspend_always {
@@ -50,11 +57,14 @@ class Balancer::Wait {
     if (ticket_.outcome) return std::nullopt;
 
     const bool empty = !balancer.has_endpoint_for(*ticket_.route, *ticket_.query);
+    // The wait for room starts when the wait for an endpoint ends.
+    if (!empty && empty_since_ != never) full_since_ = now();
     empty_since_ = empty ? std::min(empty_since_, now()) : never;
     const Duration ttl =
         balancer.flow_.ttl == Duration() ? FlowOptions::longest_wait : balancer.flow_.ttl;
+    const Duration longest = std::max(FlowOptions::longest_wait, patience + ttl);
     const Instant deadline =
-        empty ? empty_since_ + patience : ticket_.arrived + ttl;
+        std::min(empty ? empty_since_ + patience : full_since_ + ttl, ticket_.arrived + longest);
     if (now() < deadline) return deadline;
     give_up(empty ? Denial::no_endpoints : Denial::expired);
     return std::nullopt;
@@ -74,6 +84,7 @@ class Balancer::Wait {
     ticket_.demand = &balancer.add_demand(*ticket_.route);
     ++ticket_.demand->second.waiting;
     if (is_retry()) return;
+    ticket_.lane = ticket_.route->lane;
     balancer.queue_.push(ticket_);
     balancer.dispatch();
     while (!ticket_.outcome) {
@@ -82,7 +93,7 @@ class Balancer::Wait {
       balancer.queue_.remove(*dropped);
       settle(*dropped, std::unexpected(Denial::queue_full));
     }
-    if (!ticket_.outcome) balancer.evict_for(ticket_);
+    if (!ticket_.outcome && !ticket_.has_evicted) ticket_.has_evicted = balancer.evict_for(ticket_);
   }
 
   void leave() {
@@ -113,6 +124,7 @@ class Balancer::Wait {
 
   Balancer* balancer_;
   Instant empty_since_ = never;
+  Instant full_since_ = now();
   Ticket ticket_;  // An Assignment in it is released after the destructor has let go of the lock.
 };
 
@@ -143,7 +155,7 @@ std::optional<Admission> Balancer::decide_at_once(const Route& route, const Quer
   }
   // Every event empties the queue as far as it can, so what still waits could not go now.
   const bool controlled = query.tried.empty() && (flow_.queueing || query.priority < 0);
-  if (controlled && saturation_locked(route, query.model) >= flow_.ceiling) {
+  if (controlled && is_full(route, query.model)) {
     if (flow_.queueing) return std::nullopt;
     return std::unexpected(Denial::shed);
   }
@@ -154,28 +166,42 @@ std::optional<Admission> Balancer::decide_at_once(const Route& route, const Quer
 
 bool Balancer::has_endpoint_for(const Route& route, const Query& query) const {
   return std::ranges::any_of(route.endpoints, [&](const auto& endpoint) {
-    return is_open(*endpoint, query.model) && !std::ranges::contains(query.tried, endpoint);
+    return is_open(*endpoint, query.model) && !std::ranges::contains(query.tried, endpoint) &&
+           !(endpoint->state_.prefill_only && policy_->needs_decoder());
   });
 }
 
-double Balancer::saturation_locked(const Route& route, std::string_view model) const {
-  struct Mean {
+Balancer::Fullness Balancer::fullness(const Route& route, std::string_view model) const {
+  struct Stage {
     double sum = 0;
     double count = 0;
-    double value() const { return count > 0 ? sum / count : 0; }
+    double least = std::numeric_limits<double>::infinity();
+    Fullness value() const { return count > 0 ? Fullness{sum / count, least} : Fullness(); }
   };
-  Mean decoders;
-  Mean prefillers;
-  Mean ejected;
+  Stage decoders;
+  Stage prefillers;
+  Stage ejected;
   for (const auto& endpoint : route.endpoints) {
     if (!is_open(*endpoint, model)) continue;
-    Mean& stage = endpoint->state_.prefill_only ? prefillers : decoders;
-    Mean& group = endpoint->ejected() ? ejected : stage;
-    group.sum += flow_.detector.of(endpoint->state_);
-    ++group.count;
+    Stage& by_role = endpoint->state_.prefill_only ? prefillers : decoders;
+    Stage& stage = endpoint->ejected() ? ejected : by_role;
+    const double own = flow_.detector.of(endpoint->state_);
+    stage.sum += own;
+    stage.least = std::min(stage.least, own);
+    ++stage.count;
   }
-  if (decoders.count + prefillers.count > 0) return std::max(decoders.value(), prefillers.value());
-  return ejected.count > 0 ? ejected.value() : 1;
+  if (decoders.count + prefillers.count == 0)
+    return ejected.count > 0 ? ejected.value() : Fullness{1, 1};
+  return {std::max(decoders.value().mean, prefillers.value().mean),
+          std::max(decoders.value().least, prefillers.value().least)};
+}
+
+bool Balancer::is_full(const Route& route, std::string_view model) const {
+  const auto [mean, least] = fullness(route, model);
+  // One engine that is stuck on a long queue must not keep requests from others that have room.
+  const bool has_room = flow_.queueing && flow_.detector.kind == Detector::Kind::utilization &&
+                        least < flow_.ceiling / 2;
+  return mean >= flow_.ceiling && !has_room;
 }
 
 void Balancer::settle(Ticket& ticket, Admission outcome) {
@@ -186,30 +212,41 @@ void Balancer::settle(Ticket& ticket, Admission outcome) {
 
 void Balancer::dispatch() {
   while (queue_.size() > 0) {
-    Ticket* const ticket = queue_.next([this](const Ticket& first) {
-      return has_endpoint_for(*first.route, *first.query) &&
-             (!flow_.queueing ||
-              saturation_locked(*first.route, first.query->model) < flow_.ceiling);
+    Ticket* in_the_way = nullptr;
+    Ticket* const ticket = queue_.next([&](Ticket& first) {
+      if (has_endpoint_for(*first.route, *first.query))
+        return !flow_.queueing || !is_full(*first.route, first.query->model);
+      if (first.lane == first.route->lane && is_drained_somewhere(first)) in_the_way = &first;
+      return false;
     });
+    if (in_the_way != nullptr) {  // Of other models in its lane, which have endpoints.
+      queue_.remove(*in_the_way);
+      in_the_way->lane += fmt::format(" {}", in_the_way->query->model);
+      queue_.push(*in_the_way);
+      continue;
+    }
     if (ticket == nullptr) return;
     queue_.dispatch(*ticket);
     settle(*ticket, pick_locked(*ticket->route, *ticket->query, ticket));
   }
 }
 
-// One for each request that has to wait: of the lowest priority, the one with least work lost.
-void Balancer::evict_for(const Ticket& blocked) {
-  if (!has_endpoint_for(*blocked.route, *blocked.query)) return;
+// Of the lowest priority, the one with least work lost. Never for a request that might not run.
+bool Balancer::evict_for(const Ticket& blocked) {
+  const Query& query = *blocked.query;
+  if (query.only_if_cached) return false;
   Booking* victim = nullptr;
   for (Booking& running : evictable_ | std::views::reverse) {
-    if (running.priority < (victim != nullptr ? victim->priority : blocked.query->priority) &&
-        std::ranges::contains(blocked.route->endpoints, running.main.endpoint)) {
+    if (running.priority < (victim != nullptr ? victim->priority : query.priority) &&
+        std::ranges::contains(blocked.route->endpoints, running.main.endpoint) &&
+        is_candidate(running.main.endpoint, query)) {
       victim = &running;
     }
   }
-  if (victim == nullptr) return;
+  if (victim == nullptr) return false;
   victim->unlink();
   victim->eviction->ring();
+  return true;
 }
 
 DemandEntry& Balancer::add_demand(const Route& route) {
@@ -227,7 +264,7 @@ DemandEntry& Balancer::add_demand(const Route& route) {
 
 double Balancer::saturation(const Route& route) {
   const std::scoped_lock lock(mutex_);
-  return saturation_locked(route, route.model.id);
+  return fullness(route, route.model.id).mean;
 }
 
 std::vector<Backlog> Balancer::queues() {

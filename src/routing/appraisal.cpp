@@ -54,7 +54,7 @@ Price Appraisal::price(const EndpointState& state) const {
   const double slowness = slowness_of(state.prefill.evidence());
   const double per_token = slowness + harm_of_uncached_token;
   const double rate = slowness == 1 ? mean_rate_ : mean_rate_ / slowness;
-  const double wait = state.requests() > 0 ? congestion(state, rate) : 0;
+  const double wait = congestion(state, rate);
   return {static_cast<float>((slowness * wait) + (per_token * tokens_)),
           static_cast<float>(per_token), state.requests() > most_requests_};
 }

@@ -17,8 +17,8 @@ struct Booking;
 // What a pick says beyond its endpoint.
 struct Directions {
   std::vector<std::shared_ptr<Endpoint>> fallbacks;
-  std::shared_ptr<Endpoint> prefiller;  // For `x-prefiller-host-port`.
-  std::shared_ptr<Endpoint> encoder;    // For `x-encoder-hosts-ports`.
+  std::shared_ptr<Endpoint> prefiller;                 // For `x-prefiller-host-port`.
+  std::shared_ptr<Endpoint> encoder;                   // For `x-encoder-hosts-ports`.
   std::vector<std::pair<std::string, double>> scores;  // By address.
   net::Headers response_headers;
 };
@@ -35,7 +35,7 @@ class Assignment {
   const std::shared_ptr<Endpoint>& endpoint() const;
   const Directions& directions() const;
   std::uint32_t cached_tokens() const;
-  Duration queued() const;       // How long it waited.
+  Duration queued() const;        // How long it waited.
   Duration picking_time() const;  // Zero unless the Balancer times its picks.
 
   // The first byte of an answer's body has come. Only a success teaches the prefill rate.

@@ -15,9 +15,8 @@ constexpr double kept_share_of_traffic = 0.95;
 constexpr double kept_evidence_when_idle = 0.98;
 
 bool in_subset(const Endpoint& endpoint, std::span<const std::string_view> subset) {
-  return std::ranges::any_of(subset, [&](std::string_view allowed) {
-    return allowed == endpoint.address() || allowed == endpoint.origin().address.host;
-  });
+  return std::ranges::binary_search(subset, std::string_view(endpoint.address())) ||
+         std::ranges::binary_search(subset, std::string_view(endpoint.origin().address.host));
 }
 
 std::shared_ptr<Endpoint> shared(Endpoint* endpoint) {
@@ -72,24 +71,36 @@ bool Balancer::is_open(const Endpoint& endpoint, std::string_view model) const {
          (!facts.may_sleep || now() < lease_expiry_);
 }
 
+bool Balancer::may_use(const Endpoint& endpoint, std::string_view model) {
+  const std::scoped_lock lock(mutex_);
+  return is_open(endpoint, model);
+}
+
+bool Balancer::is_candidate(const std::shared_ptr<Endpoint>& endpoint, const Query& query) const {
+  return is_open(*endpoint, query.model) && !std::ranges::contains(query.tried, endpoint) &&
+         (!query.subset || in_subset(*endpoint, *query.subset));
+}
+
 // Says whether any of them only prefills.
 bool Balancer::gather(const Route& route, const Query& query, std::uint64_t model) {
   const auto offer = [&](const std::shared_ptr<Endpoint>& endpoint) {
-    if (is_open(*endpoint, query.model) && !std::ranges::contains(query.tried, endpoint) &&
-        (!query.subset || in_subset(*endpoint, *query.subset))) {
-      candidates_.push_back(endpoint.get());
-    }
+    if (is_candidate(endpoint, query)) candidates_.push_back(endpoint.get());
   };
   const auto decodes = [](const Endpoint* each) {
     return !each->ejected() && !each->state_.prefill_only;
   };
+  const auto spared = [this](const Endpoint* each) {
+    return flow_.spare_full_endpoints && flow_.detector.of(each->state_) >= flow_.ceiling;
+  };
+  const auto fits = [&](const Endpoint* each) { return decodes(each) && !spared(each); };
   candidates_.clear();
   for (const std::uint32_t place : policy_->shortlist(route, query, model))
     offer(route.endpoints[place]);
-  if (std::ranges::none_of(candidates_, decodes)) {
+  if (std::ranges::none_of(candidates_, fits)) {
     candidates_.clear();
     std::ranges::for_each(route.endpoints, offer);
   }
+  if (std::ranges::any_of(candidates_, fits)) std::erase_if(candidates_, spared);
   if (std::ranges::all_of(candidates_, decodes)) return false;
 
   // An ejected endpoint comes into play only when no other could decode, and never to prefill.
@@ -111,7 +122,8 @@ Admission Balancer::pick_locked(const Route& route, const Query& query, const Ti
   const bool has_prefillers = gather(route, query, model);
   if (candidates_.empty()) return std::unexpected(Denial::no_endpoints);
   const bool base_model = !route.model.id.empty() && route.model.parent.empty();
-  auto choice = policy_->choose({query, candidates_, model, now(), random_, base_model, has_prefillers});
+  auto choice = policy_->choose(
+      {query, candidates_, model, now(), random_, base_model, has_prefillers, &route});
   if (!choice) return std::unexpected(choice.error());
   const std::uint32_t cached = choice->endpoint->state_.cached_tokens(query, model);
   if (query.only_if_cached && cached == 0) return std::unexpected(Denial::not_cached);
@@ -139,7 +151,7 @@ Admission Balancer::pick_locked(const Route& route, const Query& query, const Ti
   remember(choice->endpoint->state_, query, model, cached);
 
   if (flow_.eviction && query.priority < 0) {
-    booking->eviction = 
+    booking->eviction =
         std::make_shared<Doorbell>(waited != nullptr ? waited->doorbell->loop() : Loop::current());
     evictable_.push_back(*booking);
   }
@@ -224,7 +236,8 @@ void Balancer::report(Endpoint& endpoint, std::optional<engine::Load> load, std:
 
   if (state.unanswered == 0) state.prefill.fade(kept_evidence_when_idle);
   if (latest.cache_tokens > 0) state.prefixes.set_capacity(latest.cache_tokens);
-  state.capacity = latest.cache_tokens > 0 ? static_cast<float>(latest.cache_tokens) : state.capacity;
+  state.capacity =
+      latest.cache_tokens > 0 ? static_cast<float>(latest.cache_tokens) : state.capacity;
   state.has_report = load.has_value();
   if (!load) ++state.failed_scrapes;
   state.sent_since_report = 0;
@@ -236,9 +249,9 @@ void Balancer::describe(Endpoint& endpoint, EndpointFacts facts) {
   const std::scoped_lock lock(mutex_);
   EndpointState& state = endpoint.state_;
   const auto role = facts.labels.find(role_label);
-  state.prefill_only = role != facts.labels.end() &&
-                       (role->second == "prefill" || role->second == "encode-prefill" ||
-                        role->second == "encode");
+  state.prefill_only =
+      role != facts.labels.end() &&
+      (role->second == "prefill" || role->second == "encode-prefill" || role->second == "encode");
   state.restricted = facts.drained || facts.may_sleep || !facts.drained_models.empty();
   state.facts = std::move(facts);
   dispatch();

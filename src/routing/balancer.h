@@ -60,6 +60,9 @@ class Balancer {
     return use(endpoint.state_);
   }
 
+  // Whether drains and the Lease let the endpoint be sent anything about that model.
+  bool may_use(const Endpoint& endpoint, std::string_view model);
+
   double saturation(const Route& route);
   std::vector<Backlog> queues();  // The flows that have a request waiting.
   bool has_waiting() const { return queue_.size() > 0; }
@@ -75,6 +78,11 @@ class Balancer {
  private:
   friend class Assignment;
   class Wait;
+  // Of the endpoints' saturations, in the fuller stage.
+  struct Fullness {
+    double mean = 0;
+    double least = 0;
+  };
 
   // These take the lock.
   std::optional<Admission> decide_at_once(const Route& route, const Query& query,
@@ -85,17 +93,19 @@ class Balancer {
 
   // These need it held.
   bool is_open(const Endpoint& endpoint, std::string_view model) const;
+  bool is_candidate(const std::shared_ptr<Endpoint>& endpoint, const Query& query) const;
   bool has_endpoint_for(const Route& route, const Query& query) const;
   bool gather(const Route& route, const Query& query, std::uint64_t model);
   Admission pick_locked(const Route& route, const Query& query, const Ticket* waited = nullptr);
   Charge charge(const Booking& booking, Endpoint& endpoint, std::uint32_t uncached);
   static void stop_prefilling(const Booking& booking, Charge& charge, bool finished);
   void discharge(const Booking& booking, Charge& charge);
-  double saturation_locked(const Route& route, std::string_view model) const;
+  Fullness fullness(const Route& route, std::string_view model) const;
+  bool is_full(const Route& route, std::string_view model) const;
   DemandEntry& add_demand(const Route& route);
   static void settle(Ticket& ticket, Admission outcome);
   void dispatch();
-  void evict_for(const Ticket& blocked);
+  bool evict_for(const Ticket& blocked);
 
   const FlowOptions flow_;
   std::unique_ptr<Policy> policy_;

@@ -63,7 +63,10 @@ struct EndpointState {
     return std::min(reported.waiting + sent_since_report, unanswered + foreign_requests);
   }
   std::uint32_t running() const { return requests() - waiting(); }
-  double cache_use() const { return requests() == 0 ? 0 : reported.cache_use; }
+  double cache_use() const {
+    const bool all_ended = requests() == 0 && reported.running + reported.waiting > 0;
+    return all_ended ? 0 : reported.cache_use;
+  }
 
   // How many tokens at the start of the prompt it should have cached: from KV events if it sends
   // them and the query has token ids, and otherwise from what we sent it. In `prompt->tokens()`'s

@@ -46,7 +46,8 @@ struct FlowOptions {
   // Without it nothing waits for saturation to end, and negative priorities are shed.
   bool queueing = false;
   Detector detector;
-  double ceiling = 1;  // The saturation at which dispatch stops.
+  double ceiling = 1;                 // The saturation at which dispatch stops.
+  bool spare_full_endpoints = false;  // One that has reached it gets nothing while another has not.
 
   // Over all priorities and models.
   std::size_t max_requests = 10'000;

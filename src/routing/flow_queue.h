@@ -27,7 +27,9 @@ struct Ticket {
   std::shared_ptr<Doorbell> doorbell = std::make_shared<Doorbell>();
   DemandEntry* demand = nullptr;
   std::optional<std::expected<Assignment, Denial>> outcome;  // Set as it leaves the queue.
-  Rank rank;                                                 // The lowest goes first.
+  std::string lane;  // Its route's, unless its model alone has no endpoint.
+  bool has_evicted = false;
+  Rank rank;  // The lowest goes first.
 };
 
 // What one tenant has waiting for one route at one priority.
@@ -56,7 +58,7 @@ class FlowQueue {
   Ticket* excess(Ticket& newcomer) const;
 
   // The next ticket among the routes whose first `may_go`. It stays until it is removed.
-  Ticket* next(const std::function<bool(const Ticket&)>& may_go) const;
+  Ticket* next(const std::function<bool(Ticket&)>& may_go) const;
 
   // Takes a ticket out, and passes the turn on.
   void dispatch(Ticket& ticket);
@@ -71,6 +73,8 @@ class FlowQueue {
   };
   using Tickets = std::set<Ticket*, ByRank>;
   struct Flow {
+    std::size_t size(bool in_bytes) const { return in_bytes ? bytes : tickets.size(); }
+
     Tickets tickets;
     std::size_t bytes = 0;
   };
@@ -86,6 +90,8 @@ class FlowQueue {
 
   class Culling;
 
+  const Band& band_of(const Ticket& ticket) const;
+  Ticket* excess_overall(Ticket& newcomer, bool by_bytes) const;
   bool takes_turns(std::int32_t priority) const;
   Ticket* first_of(std::int32_t priority, const Band& band) const;
 

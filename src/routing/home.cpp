@@ -4,10 +4,16 @@
 #include <cmath>
 
 namespace drover::routing {
+namespace {
+
+// A shorter one has nothing worth caching, and taking turns spreads a few more evenly than a hash.
+constexpr std::uint32_t shortest_homed_prompt = 32;
+
+}  // namespace
 
 std::optional<std::uint64_t> conversation_key(const Prompt& prompt, std::uint32_t common) {
   const auto blocks = prompt.blocks();
-  if (blocks.empty()) return std::nullopt;
+  if (blocks.empty() || prompt.tokens() < shortest_homed_prompt) return std::nullopt;
   const auto beyond = prompt.blocks_beyond(std::max(common, trivial_prefix));
   const Prompt::Block& own = beyond.empty() ? blocks.back() : beyond.front();
   // The block in which a chat's first message ends is different in its second turn.

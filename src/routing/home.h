@@ -14,7 +14,7 @@ namespace drover::routing {
 inline constexpr std::uint32_t trivial_prefix = 128;
 
 // The first thing that sets a conversation apart from others, and that every turn of it repeats.
-// Its first `common` tokens are shared with many. Nothing for an empty prompt.
+// Its first `common` tokens are shared with many. Nothing for a prompt of a few words.
 std::optional<std::uint64_t> conversation_key(const Prompt& prompt, std::uint32_t common);
 
 // Rendezvous hashing: every router ranks the endpoints alike for a key, the lowest draw first, and

@@ -22,8 +22,9 @@ struct Pick {
   std::uint64_t model;  // The hash of `query.model`.
   Instant now;
   Random& random;
-  bool base_model = false;  // Engines list it, and not as an adapter.
+  bool base_model = false;      // Engines list it, and not as an adapter.
   bool has_prefillers = false;  // Some candidate is `prefill_only`.
+  const Route* route = nullptr;
 };
 
 struct Choice {
@@ -53,6 +54,9 @@ class Policy {
   }
 
   virtual std::expected<Choice, Denial> choose(const Pick& pick) = 0;
+
+  // Whether a request must wait while all endpoints are `prefill_only`.
+  virtual bool needs_decoder() const { return false; }
 
   bool emit_scores = false;
 };

@@ -43,7 +43,8 @@ class PrefillMeter {
 
   // Makes old evidence count for less, so that an engine that is avoided gets another chance.
   void fade(double factor) {
-    evidence_ = {evidence_.tokens * factor, evidence_.seconds * factor, evidence_.requests * factor};
+    evidence_ = {evidence_.tokens * factor, evidence_.seconds * factor,
+                 evidence_.requests * factor};
   }
 
  private:

@@ -4,6 +4,8 @@
 #include <bit>
 #include <ranges>
 
+#include "base/error.h"
+
 namespace drover::routing {
 namespace {
 
@@ -20,7 +22,8 @@ void CommonPrefixes::note_branch(const Prompt& prompt, std::uint64_t model, std:
   const std::uint64_t hash = fork->hash ^ model;
   Slot& slot = slots_[hash % slots_.size()];
   if (slot.count == 0) slot.tag = upper_half(hash);
-  slot.count = slot.tag == upper_half(hash) ? std::min(slot.count + 1, most_branches) : slot.count - 1;
+  slot.count =
+      slot.tag == upper_half(hash) ? std::min(slot.count + 1, most_branches) : slot.count - 1;
 }
 
 std::uint32_t CommonPrefixes::length(const Prompt& prompt, std::uint64_t model,
@@ -35,7 +38,10 @@ std::uint32_t CommonPrefixes::length(const Prompt& prompt, std::uint64_t model,
 
 void RecentHolders::reserve(std::size_t endpoints) {
   const std::size_t wanted = std::bit_ceil(std::min(endpoints, 1024UZ)) * 2048;
-  if (entries_.size() < wanted) entries_.assign(wanted, {});
+  if (entries_.size() >= wanted) return;
+  memory_.reset(std::calloc(wanted, sizeof(Entry)));  // NOLINT(*-no-malloc)
+  ensure(memory_ != nullptr, "there is memory for the table of holders");
+  entries_ = {static_cast<Entry*>(memory_.get()), wanted};
 }
 
 RecentHolders::Found RecentHolders::find(const Prompt& prompt, std::uint64_t model) const {

@@ -2,7 +2,9 @@
 
 #include <array>
 #include <cstdint>
-#include <vector>
+#include <cstdlib>
+#include <memory>
+#include <span>
 
 #include "routing/prompt.h"
 
@@ -52,7 +54,9 @@ class RecentHolders {
   };
   std::size_t index_of(std::uint64_t hash) const { return hash & (entries_.size() - 1); }
 
-  std::vector<Entry> entries_;
+  // From calloc, whose pages are zeroed as they are touched and not all under the lock.
+  std::unique_ptr<void, void (*)(void*)> memory_{nullptr, std::free};
+  std::span<Entry> entries_;
 };
 
 }  // namespace drover::routing

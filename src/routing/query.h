@@ -26,7 +26,7 @@ struct Query {
   std::span<const net::Header> headers;
 
   Endpoints tried;
-  // `ip:port`, or `ip` for all of its ports. An empty list allows none.
+  // `ip:port`, or `ip` for all of its ports. It must be sorted. An empty list allows none.
   std::optional<std::span<const std::string_view>> subset;
   bool only_if_cached = false;
 
@@ -35,7 +35,7 @@ struct Query {
   std::size_t bytes = 0;
   std::optional<Duration> ttft_target;
 
-  bool streamed = false;  // So the first byte of the answer marks the end of the prefill.
+  bool streamed = false;           // So the first byte of the answer marks the end of the prefill.
   std::uint32_t output_limit = 0;  // In tokens; 0 if it sets none.
 
   // The first of that name in any letter case, or "".

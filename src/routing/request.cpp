@@ -7,6 +7,7 @@
 
 #include <simdjson.h>
 
+#include "base/async.h"
 #include "base/text.h"
 #include "engine/models.h"
 #include "routing/json_reader.h"
@@ -282,7 +283,12 @@ const Api* api_for(std::string_view path) {
   return found == apis.end() ? nullptr : found;
 }
 
-std::expected<Request, BadRequest> parse_request(const Api& api, std::string_view body) {
+Task<Parsed> parse_elsewhere(const Api& api, std::string_view body,
+                             std::shared_ptr<const void> owner) {
+  return in_thread([&api, body, owner = std::move(owner)] { return parse_request(api, body); });
+}
+
+Parsed parse_request(const Api& api, std::string_view body) {
   if (!simdjson::validate_utf8(body)) {
     return std::unexpected(
         BadRequest{"invalid_json", "", "the body is not valid JSON: it is not UTF-8"});

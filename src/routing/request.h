@@ -3,9 +3,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <expected>
+#include <memory>
 #include <string>
 #include <string_view>
 
+#include "base/task.h"
 #include "routing/prompt.h"
 
 namespace drover::routing {
@@ -37,9 +39,17 @@ struct BadRequest {
   std::string message;
 };
 
+using Parsed = std::expected<Request, BadRequest>;
+
 // Equal JSON gives an equal model and prompt however it is spelled, and a text given as content
 // parts equals that text. Of repeated keys the last counts, as in the engines. The first MiB of a
 // prompt is hashed.
-std::expected<Request, BadRequest> parse_request(const Api& api, std::string_view body);
+Parsed parse_request(const Api& api, std::string_view body);
+
+// A larger body would hold up a worker's streams, so it is parsed on another thread. That may run
+// on after the task is cancelled, and keeps the body's owner alive.
+inline constexpr std::size_t largest_inline_parse = 2U << 20U;
+Task<Parsed> parse_elsewhere(const Api& api, std::string_view body,
+                             std::shared_ptr<const void> owner);
 
 }  // namespace drover::routing

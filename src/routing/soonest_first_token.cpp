@@ -127,8 +127,9 @@ SoonestFirstToken::Best SoonestFirstToken::best_of(const Pick& pick,
   });
 
   const bool copied = common <= std::min(own_tokens, longest_copied_prefix);
-  const std::uint32_t free = std::min(std::max(trivial_prefix, copied ? common : 0), prompt.tokens());
-  const Best best = search(pick, pick.query.only_if_cached ? 0 : free);
+  const std::uint32_t free =
+      std::min(std::max(trivial_prefix, copied ? common : 0), prompt.tokens());
+  const Best best = search(pick, key && !pick.query.only_if_cached ? free : 0);
 
   common_.note_branch(prompt, pick.model, best.cached);
   if (!places_.empty()) {

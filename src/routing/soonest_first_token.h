@@ -18,6 +18,7 @@ class SoonestFirstToken : public Policy {
   std::span<const std::uint32_t> shortlist(const Route& route, const Query& query,
                                            std::uint64_t model) override;
   std::expected<Choice, Denial> choose(const Pick& pick) override;
+  bool needs_decoder() const override { return true; }
 
  private:
   struct Option {

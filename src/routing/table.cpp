@@ -104,7 +104,13 @@ PoolRoutes routes_within(const PoolView& pool, bool starting) {
     remove_repeats(route.endpoints);
     route.index_endpoints();
     route.lane = route.endpoints == any.endpoints ? any.lane : fmt::format("{}/{}", any.lane, name);
-    routes.by_model.emplace(name, std::make_shared<const Route>(std::move(route)));
+    PoolRoutes::Model& both = routes.by_model[std::string(name)];
+    both.holders = both.whole_pool = std::make_shared<const Route>(route);
+    if (route.lane == any.lane) continue;
+    route.endpoints = any.endpoints;
+    route.address_hashes = any.address_hashes;
+    route.lane = any.lane;
+    both.whole_pool = std::make_shared<const Route>(std::move(route));
   }
   routes.any = std::make_shared<const Route>(std::move(any));
   return routes;
@@ -127,9 +133,11 @@ void Route::index_endpoints() {
                          [](const auto& endpoint) { return endpoint->state().address_hash; });
 }
 
-const std::shared_ptr<const Route>& PoolRoutes::route_for(std::string_view model) const {
+const std::shared_ptr<const Route>& PoolRoutes::route_for(std::string_view model,
+                                                          bool only_holders) const {
   const auto listed = by_model.find(model);
-  return listed == by_model.end() ? any : listed->second;
+  if (listed == by_model.end()) return any;
+  return only_holders ? listed->second.holders : listed->second.whole_pool;
 }
 
 NameClaims settle_claims(const std::vector<PoolView>& pools, const BareNamePolicy& policy,

@@ -25,8 +25,8 @@ struct Route {
   bool has_bare_name = false;
   engine::Model model;
   WallTime created;
-  std::string lane;                          // Routes with the same one share their queues.
-  std::string pool;                          // The oldest that serves it.
+  std::string lane;  // Routes with the same one share their queues.
+  std::string pool;  // The oldest that serves it.
   // Of the oldest that has a rewrite for it, or else any rule. Never null.
   std::shared_ptr<const PoolTraits> traits = no_traits();
   std::vector<std::shared_ptr<Endpoint>> endpoints;
@@ -43,11 +43,18 @@ struct Route {
 
 // A pool as the picker sees it.
 struct PoolRoutes {
-  // Its endpoints that list the model or have listed nothing, if any lists it; otherwise `any`.
-  const std::shared_ptr<const Route>& route_for(std::string_view model) const;
+  struct Model {
+    // The endpoints that list it or have listed nothing, if any lists it; otherwise all.
+    std::shared_ptr<const Route> holders;
+    std::shared_ptr<const Route> whole_pool;
+  };
+
+  // `any` for a model that no endpoint lists.
+  const std::shared_ptr<const Route>& route_for(std::string_view model,
+                                                bool only_holders = true) const;
 
   std::shared_ptr<const Route> any;  // All of its endpoints. Its full name is namespace/pool.
-  StringMap<std::shared_ptr<const Route>> by_model;
+  StringMap<Model> by_model;
 };
 
 // An immutable snapshot of everything that can be routed to.

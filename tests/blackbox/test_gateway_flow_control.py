@@ -104,6 +104,20 @@ def test_a_full_queue_refuses_the_tenant_with_most_waiting(sim):
         eventually(lambda: gateway.metric("drover_queued_requests") == 1)
 
 
+def test_one_tenants_waiting_bodies_leave_room_for_anothers(sim):
+    flags = (*ONE_AT_A_TIME, "--max-body", "1Mi", "--max-buffered", "1Mi")
+    with route(sim.endpoints, *flags) as gateway, line_at(gateway) as join:
+        join("running")
+        hogs = []
+        for count in range(1, 6):
+            hogs.append(gateway.send(chat("x" * 100_000)))
+            eventually(lambda n=count: gateway.metric("drover_queued_requests") == n)
+        assert gateway.request(chat("x" * 100_000)).refusal == (429, "queue_full")
+        join("other", x_llm_d_inference_fairness_id="other")
+        for connection in hogs:
+            connection.close()
+
+
 def test_a_wait_has_a_deadline(sim):
     flags = (*ONE_AT_A_TIME, "--queue-timeout", "50ms")
     with route(sim.endpoints, *flags) as gateway, line_at(gateway) as join:

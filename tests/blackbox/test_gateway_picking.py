@@ -47,7 +47,7 @@ def test_replicas_that_share_nothing_keep_a_conversation_together(sim):
             messages = [{"role": "system", "content": "Be brief."}]
             homes = set()
             for turn in range(3):
-                messages.append({"role": "user", "content": f"user {user} " * (user + turn + 1)})
+                messages.append({"role": "user", "content": f"user {user} " * (user + turn + 20)})
                 answer = replicas[(user + turn) % 3].request({"model": "sim", "messages": messages})
                 messages.append(answer.json["choices"][0]["message"])
                 homes.add(answer.served_by)
@@ -121,9 +121,9 @@ def test_each_engines_metrics_steer_and_stale_ones_do_not(page):
 
         busy.metrics = None
         eventually(lambda: gateway.metric("drover_endpoint_waiting") == 0)
-        for number in range(60):
+        for number in range(6):
             gateway.request(chat(f"later {number}"))
-        assert 10 < busy.posts < 50
+        assert (busy.posts, plain.posts) == (3, 9)
 
 
 def test_an_adapter_goes_only_where_it_is_loaded(gateway, sim):

@@ -5,6 +5,7 @@ import subprocess
 
 import openai
 import pytest
+from harness.certificates import make_certificate
 from harness.gateway import chat, route
 from harness.scripted import OK, Scripted
 from harness.sim import Sim
@@ -15,23 +16,6 @@ from harness.waiting import eventually
 def sim():
     with Sim("--record", "--max-model-len", 1_000_000) as started:
         yield started
-
-
-def make_certificate(folder, name):
-    certificate, key = folder / f"{name}.crt", folder / f"{name}.key"
-    argv = [
-        "openssl",
-        "req",
-        "-x509",
-        "-newkey",
-        "ec",
-        "-pkeyopt",
-        "ec_paramgen_curve:P-256",
-        "-nodes",
-    ]
-    argv += ["-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1", "-days", "1"]
-    subprocess.run([*argv, "-out", certificate, "-keyout", key], check=True, capture_output=True)
-    return certificate, key
 
 
 def served_name(gateway):

@@ -8,23 +8,15 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+from harness.certificates import make_certificate
 from harness.gateway import TIMEOUT, chat, route
 from harness.picker import Picker, epp
+from harness.picker_config import config, plugin
 from harness.programs import DROVER
 from harness.scripted import OK, Scripted
 from harness.waiting import eventually
-from test_gateway_security import make_certificate
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "picker-config.yaml"
-
-
-def plugin(kind, **parameters):
-    return {"type": kind, "parameters": parameters}
-
-
-def config(*plugins, **sections):
-    head = {"apiVersion": "llm-d.ai/v1alpha1", "kind": "EndpointPickerConfig"}
-    return "--config-text", json.dumps({**head, "plugins": plugins, **sections})
 
 
 def file_config(path, *plugins, **sections):

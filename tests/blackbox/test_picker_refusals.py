@@ -99,6 +99,17 @@ def test_an_endpoint_whose_answers_are_gateway_errors_is_avoided(sim):
         assert picker.metric(errors, error_code="ModelServerError", model_name="sim") == 3
 
 
+def test_envoys_own_timeouts_and_circuit_breakers_eject_nobody():
+    with Sim(endpoints=2) as sim, epp(sim.endpoints) as picker:
+        sim.fault(0, status=503, on="health")  # So that no probe would bring it back.
+        for head in ({"status": 504}, {"status": 503, "headers": {"x-envoy-overloaded": "true"}}):
+            for _ in range(3):
+                with picker.open(chat(), subset=sim.endpoints[:1]) as call:
+                    call.decision()
+                    call.respond(**head)
+        assert {picker.pick(chat(str(n))).destination for n in range(40)} == set(sim.endpoints)
+
+
 def test_a_request_waits_its_turn_and_a_full_queue_refuses(sim):
     with one_at_a_time(sim) as picker, picker.open(chat()) as first:
         first.decision()

@@ -4,6 +4,7 @@
 
 #include "routing/plugins/recent_table.h"
 #include "routing/plugins/step.h"
+#include "routing/table.h"
 
 namespace drover::routing::plugins {
 namespace {
@@ -89,15 +90,20 @@ class NamedSessions : public SessionAffinity {
     Instant expiry;
   };
 
-  std::optional<std::uint64_t> session_of(const Query& query) const {
+  // Pools that share this router each have their own sessions.
+  std::optional<std::uint64_t> session_of(const Pick& pick) const {
+    const std::uint64_t pool = pick.route == nullptr ? 0
+                                                     : combine_hashes(hash_bytes(pick.route->ns),
+                                                                      hash_bytes(pick.route->pool));
     for (const std::string& header : headers_) {
-      if (const auto id = trim(query.header(header)); !id.empty()) return hash_bytes(id);
+      if (const auto id = trim(pick.query.header(header)); !id.empty())
+        return combine_hashes(pool, hash_bytes(id));
     }
     return std::nullopt;
   }
 
   const Endpoint* find_home(const Pick& pick, std::span<const Candidate> candidates) override {
-    const auto session = session_of(pick.query);
+    const auto session = session_of(pick);
     const Binding* binding = session ? bindings_.find(*session) : nullptr;
     if (binding == nullptr || binding->expiry < pick.now) return nullptr;
     const auto home = std::ranges::find(candidates, binding->address_hash,
@@ -107,7 +113,7 @@ class NamedSessions : public SessionAffinity {
 
   // A session that was outvoted this once keeps its home.
   void bind(const Pick& pick, const Placement& placement, const Endpoint* home) override {
-    const auto session = session_of(pick.query);
+    const auto session = session_of(pick);
     if (!session || (home != nullptr && home != &placement.endpoint)) return;
     bindings_.write(*session) = {placement.endpoint.state().address_hash, pick.now + lifetime_};
   }

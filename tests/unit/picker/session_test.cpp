@@ -188,6 +188,8 @@ TEST(PoolChoice, GoesByMetadataThenServiceThenTheOnlyPool) {
   EXPECT_EQ(chosen("", "epp.a"), "503");
   add_pool(table, "a/one", {.picker_service = "epp"});
   EXPECT_EQ(chosen("", "anything"), "a/one");
+  EXPECT_EQ(chosen("", "10.0.0.1:9002"), "a/one");
+  EXPECT_EQ(chosen("", "epp.ab.svc:9002"), "500") << "that namespace's pool may just have gone";
   add_pool(table, "ab/two", {.picker_service = "epp"});
   add_pool(table, "ab/three", {.picker_service = "shared"});
   add_pool(table, "ab/four", {.picker_service = "shared"});

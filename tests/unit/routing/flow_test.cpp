@@ -57,8 +57,11 @@ class Flow : public testing::Test {
   static void settle() { block_on(sleep_for(1us)); }
 
   void publish(const std::string& model, std::vector<std::shared_ptr<Endpoint>> endpoints) {
-    routes[model] = std::make_shared<const Route>(
-        Route{.full_name = model, .lane = model, .endpoints = std::move(endpoints)});
+    routes[model] =
+        std::make_shared<const Route>(Route{.ns = model.contains('/') ? model.substr(0, 1) : "",
+                                            .full_name = model,
+                                            .lane = model,
+                                            .endpoints = std::move(endpoints)});
     replaced.notify_all();
     settle();
   }
@@ -136,6 +139,80 @@ TEST_F(Flow, TheTotalLimitCostsTheLowestPriorityAndCountsBytes) {
   ask("b2", {.bytes = 60});
   EXPECT_EQ(denial_of(low), Denial::queue_full);
   EXPECT_EQ(serve_all(), (Names{"x0", "b2"}));
+}
+
+TEST_F(Flow, ANamespacesHighPrioritiesCrowdOutNoOtherNamespace) {
+  start({.max_requests = 4});
+  for (const char* model : {"g/m", "h/m"}) publish(model, {});
+  for (int i = 0; i < 4; ++i) ask("a", {.priority = 100}, "g/m");
+  const Client& greedy = clients.back();
+  const Client& modest = ask("b", {.priority = -1}, "h/m");
+  EXPECT_EQ(denial_of(greedy), Denial::queue_full);
+  EXPECT_EQ(denial_of(ask("a", {.priority = 100}, "g/m")), Denial::queue_full);
+  EXPECT_FALSE(modest.outcome);
+}
+
+TEST_F(Flow, APrefillerAloneIsNoEndpoint) {
+  start({});
+  router->balancer.describe(router->at(0), {.labels = {{std::string(role_label), "prefill"}}});
+  const Client& held = ask("a1");
+  EXPECT_FALSE(held.outcome);
+  router->balancer.describe(router->at(0), {});
+  settle();
+  EXPECT_TRUE(runs(held));
+}
+
+TEST_F(Flow, AModelWithOneWaiterAtATimeDoesNotStarveABacklog) {
+  start(one_at_a_time());
+  publish("other", router->route.endpoints);
+  for (const char* name : {"a0", "a1", "a2"}) ask(name);
+  for (int round = 0; round < 4; ++round) {
+    if (router->balancer.demand()["other"].waiting == 0) ask("b", {}, "other");
+    clients.erase(std::ranges::find_if(clients, runs));
+    settle();
+  }
+  EXPECT_EQ(router->balancer.demand()["m"].waiting, 0U);
+}
+
+TEST_F(Flow, ADrainedModelIsNotInTheWayOfOthersInItsLane) {
+  start(one_at_a_time());
+  ask("x0");
+  const Client& adapter = ask("a1", {.model = "adapter"});
+  ask("a2", {.model = "base"});
+  router->balancer.describe(router->at(0), {.drained_models = {"adapter"}});
+  EXPECT_EQ(serve_all(), (Names{"x0", "a2"}));
+  router->balancer.describe(router->at(0), {});
+  settle();
+  EXPECT_TRUE(runs(adapter));
+}
+
+TEST_F(Flow, OneStuckEngineDoesNotStallTheOthers) {
+  start({.queueing = true}, 2);
+  router->balancer.report(router->at(0), engine::Load{.waiting = 25}, 0);
+  router->balancer.report(router->at(1), engine::Load(), 0);
+  EXPECT_GT(router->balancer.saturation(router->route), 1);
+  EXPECT_TRUE(runs(ask("a1")));
+  EXPECT_EQ(router->at(1).in_flight(), 1U);
+}
+
+TEST_F(Flow, TheWaitForRoomStartsWhenTheFirstEndpointComes) {
+  FlowOptions options = one_at_a_time();
+  options.ttl = 2s;
+  start(options);
+  publish("m", {});
+  for (const char* name : {"a1", "a2"}) ask(name);
+  block_on(sleep_for(5s));
+  publish("m", router->route.endpoints);
+  EXPECT_EQ(serve_all(), (Names{"a1", "a2"}));
+}
+
+TEST_F(Flow, ALimitForEachEndpointOutranksItsCache) {
+  FlowOptions options = one_at_a_time();
+  options.spare_full_endpoints = true;
+  start(options, 4);
+  prompt = prompt_of({{1, 5000}});
+  for (int i = 0; i < 6; ++i) ask("a");
+  EXPECT_THAT(router->in_flight(), testing::Each(1U));
 }
 
 TEST_F(Flow, AWaitEndsAtItsDeadlineOrWhenItsClientLeaves) {
@@ -255,6 +332,8 @@ TEST_F(Flow, ABlockedRequestEvictsTheNewestOfTheLowestPriority) {
     watchers.spawn(watch(assignment->evicted(), name, evicted));
   }
   ask("d1", {.priority = -2});
+  ask("d2", {.only_if_cached = true});
+  ask("d3", {.subset = std::span<const std::string_view>()});
   EXPECT_EQ(evicted, Names{});
   for (int i = 0; i < 5; ++i) ask("e");
   EXPECT_EQ(evicted, (Names{"a2", "a1", "b1"}));

@@ -67,7 +67,8 @@ TEST(WholePolicy, AnswersSoonerThanLeastRequestsStreamedOrNot) {
 }
 
 TEST(WholePolicy, LearnsWhichEnginesAreSlow) {
-  const Outcome outcome = play(conversations(2), {.engines = engines_at({4000, 4000, 24'000, 24'000})});
+  const Outcome outcome =
+      play(conversations(2), {.engines = engines_at({4000, 4000, 24'000, 24'000})});
   EXPECT_LT(outcome.computed_share[0] + outcome.computed_share[1], 0.1);
 }
 
