@@ -14,7 +14,7 @@ namespace drover::cli {
 
 // The flags of llm-d's picker, and ours beside them.
 struct EppFlags {
-  void add_to(CLI::App& command);
+  void add_to(CLI::App& to);
 
   // Checks the flags against each other, and works out those that follow from others.
   Result<> settle();

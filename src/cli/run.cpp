@@ -58,7 +58,7 @@ Task<> follow_api_keys(const RunFlags& flags, kube::Client& client, std::string 
 Result<net::HostPort> open_shared_picker(const RunFlags& flags, Router& router, TaskGroup& tasks) {
   auto listener = open_default_port(flags.picker_listen, *flags.picker_flag);
   if (!listener) return Failure(listener.error());
-  const net::HostPort address = listener->address();
+  net::HostPort address = listener->address();
   PickerFlags chosen = flags.picker;
   chosen.options.health_checking = true;
   return chosen.open(router, std::move(*listener), tasks).transform([&](auto*) { return address; });

@@ -229,7 +229,9 @@ void Balancer::release(Booking& booking) {
 void Balancer::report(Endpoint& endpoint, std::optional<engine::Load> load, std::uint32_t ours) {
   const std::scoped_lock lock(mutex_);
   EndpointState& state = endpoint.state_;
-  engine::Load latest = load.value_or(engine::Load());
+  state.has_report = load.has_value();
+  if (!load) ++state.failed_scrapes;
+  engine::Load latest = std::move(load).value_or(engine::Load());
   state.foreign_requests = std::max(latest.waiting + latest.running, ours) - ours;
 
   note_traffic(state, latest);
@@ -238,8 +240,6 @@ void Balancer::report(Endpoint& endpoint, std::optional<engine::Load> load, std:
   if (latest.cache_tokens > 0) state.prefixes.set_capacity(latest.cache_tokens);
   state.capacity =
       latest.cache_tokens > 0 ? static_cast<float>(latest.cache_tokens) : state.capacity;
-  state.has_report = load.has_value();
-  if (!load) ++state.failed_scrapes;
   state.sent_since_report = 0;
   state.reported = std::move(latest);
   dispatch();

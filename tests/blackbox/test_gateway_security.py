@@ -1,7 +1,6 @@
 """TLS and API keys."""
 
 import ssl
-import subprocess
 
 import openai
 import pytest

@@ -35,8 +35,8 @@ def in_pod_of(tenant):
 def test_llm_ds_arguments_work_with_no_command_and_with_single_dashes(cluster, sim):
     tenant = Tenant(cluster, "arguments").serve(sim)
     arguments = (
-        "pool --pool-group inference.networking.k8s.io -zap-encoder json -v=4 --v 2 --tracing=false "
-        "--enable-pprof=false --metrics-endpoint-auth=false -secure-serving=false "
+        "pool --pool-group inference.networking.k8s.io -zap-encoder json -v=4 --v 2 "
+        "--tracing=false --enable-pprof=false --metrics-endpoint-auth=false -secure-serving=false "
         "--refresh-metrics-interval=100ms --refresh-prometheus-metrics-interval 5s "
         "--metrics-staleness-threshold=2s --grpc-max-recv-msg-size 25MB --enable-cert-reload "
         "--allow-experimental-plugins --zap-log-level=info --zap-time-encoding=iso8601 "
