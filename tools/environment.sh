@@ -3,6 +3,7 @@
 
 : "${root:?must name the checkout}"
 readonly env_dir=$root/.dev/env
+readonly lm_eval_dir=$root/.dev/lm-eval
 readonly micromamba_release=2.3.3-0
 
 say() { echo "==> $*" >&2; }
@@ -94,6 +95,30 @@ install_environment() {
   echo "$wanted" >"$env_dir/installed.stamp"
 }
 
+lm_eval_hash() { cat "$root/tools/lm-eval.txt" "$root/environment.yml" | sha256sum; }
+
+lm_eval_is_current() {
+  [[ -f $lm_eval_dir/installed.stamp && $(<"$lm_eval_dir/installed.stamp") == "$(lm_eval_hash)" ]]
+}
+
+# It has a Python of its own, so that its libraries cannot change those of the tests.
+install_lm_eval() {
+  lm_eval_is_current && return
+  local wanted
+  wanted=$(lm_eval_hash)
+  say "Installing lm-evaluation-harness from PyPI into .dev/lm-eval"
+  rm -rf "$lm_eval_dir"
+  python -m venv "$lm_eval_dir/venv"
+  "$lm_eval_dir/venv/bin/pip" install --quiet --disable-pip-version-check --compile \
+    --requirement "$root/tools/lm-eval.txt" >&2 </dev/null ||
+    die "the installation did not finish; run the same command again"
+  mkdir "$lm_eval_dir/bin"
+  ln -s ../venv/bin/lm_eval "$lm_eval_dir/bin/lm_eval"
+  echo "$wanted" >"$lm_eval_dir/installed.stamp"
+}
+
+provide_lm_eval() { lm_eval_is_current || with_lock lm-eval-set-up install_lm_eval; }
+
 check_machine() {
   local machine
   machine=$(uname -sm)
@@ -120,6 +145,7 @@ enter_environment() {
     LIBRARY_PATH LD_LIBRARY_PATH LD_RUN_PATH CMAKE_PREFIX_PATH CMAKE_TOOLCHAIN_FILE \
     PYTHONPATH PYTHONHOME
   environment_is_current || with_lock set-up install_environment
-  export CONDA_PREFIX=$env_dir PATH=$env_dir/bin:$PATH PYTHONPATH=$root PYTHONNOUSERSITE=1
+  export CONDA_PREFIX=$env_dir PYTHONPATH=$root PYTHONNOUSERSITE=1
+  export PATH=$env_dir/bin:$lm_eval_dir/bin:$PATH
   configure_ccache
 }
