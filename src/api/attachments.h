@@ -14,6 +14,9 @@ namespace drover::api {
 
 inline constexpr std::string_view experimental_group = "inference.networking.x-k8s.io";
 
+// On a rewrite: routers count how its targets' requests end, afresh for each new value.
+inline constexpr std::string_view watch_key = "drover.dev/watch";
+
 struct PoolRef {
   std::string group = "inference.networking.k8s.io";
   std::string kind = "InferencePool";

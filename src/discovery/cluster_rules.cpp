@@ -85,7 +85,7 @@ class RuleBuilder {
       }
       return is_first;
     };
-    routing::Rewrite kept{.name = rule.name, .targets = rule.targets};
+    routing::Rewrite kept{.name = rule.name, .targets = rule.targets, .watch = rule.watch};
     for (const std::string& model : rule.models) {
       if (take(model)) kept.models.push_back(model);
     }

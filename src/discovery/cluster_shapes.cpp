@@ -12,6 +12,7 @@ namespace {
 constexpr std::int32_t default_picker_port = 9002;
 constexpr std::int32_t heaviest_weight = 1'000'000;
 constexpr std::size_t longest_standby_name = 512;
+constexpr std::size_t longest_watch_token = 63;
 
 kube::Ref ref_as(const kube::Resource& as, const kube::ObjectMeta& metadata) {
   return {as, kube::key_of(metadata), metadata.uid, metadata.resource_version};
@@ -144,6 +145,11 @@ std::vector<Attachment> attachments_of(const api::InferenceModelRewrite& rewrite
   made.conditions = rewrite.status.conditions;
   for (std::size_t i = 0; i < rewrite.spec.rules.size(); ++i)
     add_rewrite_rule(made, fmt::format("spec.rules[{}]", i), rewrite.spec.rules[i]);
+  const std::string_view token = kube::value_of(rewrite.metadata.annotations, api::watch_key);
+  if (!token.empty() && token.size() <= longest_watch_token) {
+    for (routing::Rewrite& rule : made.rewrites)
+      rule.watch = fmt::format("{}/{}", rewrite.metadata.ns, token);
+  }
   return {std::move(made)};
 }
 

@@ -26,6 +26,18 @@ std::string lease_name_for(std::string_view identity) {
   return name;
 }
 
+std::set<std::string, std::less<>> watched_targets(const routing::RouteTable& table) {
+  std::set<std::string, std::less<>> keys;
+  for (const auto& [name, pool] : table.pools) {
+    for (const routing::Rewrite& rewrite : pool.any->traits->rules.rewrites) {
+      if (rewrite.watch.empty()) continue;
+      for (const auto& target : rewrite.targets)
+        keys.insert(routing::outcome_key(rewrite.watch, target.model));
+    }
+  }
+  return keys;
+}
+
 // The on-demand adapters that have any requests of that kind.
 std::vector<std::string_view> on_demand_with(const ReplicaReport& report,
                                              std::uint32_t routing::Demand::* kind) {
@@ -65,6 +77,7 @@ bool is_news_of_turns(const ReplicaReport& written, const ReplicaReport& current
   return std::ranges::any_of(current.elastic, [&](const auto& entry) {
     const routing::ElasticUse before = elastic_demand(written, entry.first);
     return is_busy(before) != is_busy(entry.second) ||
+           before.only_spare != entry.second.only_spare ||
            (before.waiting > 0) != (entry.second.waiting > 0);
   });
 }
@@ -111,6 +124,7 @@ ReplicaLease::~ReplicaLease() { balancer_->on_notable_change(nullptr); }
 
 void ReplicaLease::track(const routing::RouteTable& table) {
   has_standby_ = table.has_standby;
+  watched_ = watched_targets(table);
   progress_.track(table);
 }
 
@@ -140,7 +154,8 @@ ReplicaReport ReplicaLease::current_report() {
           .demand = balancer_->demand(),
           .idle = balancer_->idle_times(options_.duration),
           .elastic = balancer_->elastic_use(elastic_memory),
-          .drained = progress_.finished()};
+          .drained = progress_.finished(),
+          .outcomes = balancer_->outcomes().read(watched_)};
 }
 
 Task<> ReplicaLease::run() {

@@ -60,6 +60,7 @@ class ReplicaLease {
   bool may_exist_ = false;
   bool has_standby_ = false;
   bool contended_ = false;
+  std::set<std::string, std::less<>> watched_;  // By `outcome_key`.
   struct Signal;
   std::shared_ptr<Signal> news_;
   DrainProgress progress_;

@@ -41,7 +41,7 @@ bool DrainProgress::is_clear(const Tracked& tracked, const Drain& drain) {
     if (!std::exchange(facts.drained, true)) balancer_->describe(*endpoint, std::move(facts));
   }
   return balancer_->with_state(*endpoint, [&](const routing::EndpointState& state) {
-    if (drain.models.empty()) return state.facts.drained && state.in_flight == 0;
+    if (drain.models.empty()) return state.facts.drained && state.held() == 0;
     return std::ranges::all_of(drain.models, [&](const std::string& model) {
       return (state.facts.drained || std::ranges::contains(state.facts.drained_models, model)) &&
              state.in_flight_for(routing::hash_bytes(model)) == 0;

@@ -13,6 +13,8 @@ namespace {
 constexpr std::int32_t report_version = 1;
 constexpr std::size_t report_frame = 1024;  // For all but the demand and the drains.
 constexpr std::size_t idle_entry_frame = 16;
+constexpr std::size_t outcome_entry_frame = 64;
+constexpr std::int64_t most_outcomes = 1'000'000'000'000;
 constexpr std::int64_t longest_idle_ms = 86'400'000;
 
 struct StoredDemand {
@@ -23,8 +25,15 @@ BOOST_DESCRIBE_STRUCT(StoredDemand, (), (waiting, running))
 
 struct StoredUse : StoredDemand {
   std::int64_t idle_ms = 0;
+  std::optional<bool> only_spare;
 };
-BOOST_DESCRIBE_STRUCT(StoredUse, (StoredDemand), (idle_ms))
+BOOST_DESCRIBE_STRUCT(StoredUse, (StoredDemand), (idle_ms, only_spare))
+
+struct StoredOutcomes {
+  std::int64_t requests = 0;
+  std::int64_t failed = 0;
+};
+BOOST_DESCRIBE_STRUCT(StoredOutcomes, (), (requests, failed))
 
 struct StoredReport {
   std::int32_t version = 0;
@@ -34,10 +43,12 @@ struct StoredReport {
   std::map<std::string, std::int64_t> idle_ms;
   std::map<std::string, StoredUse> elastic;
   std::vector<std::string> drained;
+  std::map<std::string, StoredOutcomes> outcomes;
   std::optional<bool> truncated;
 };
 BOOST_DESCRIBE_STRUCT(StoredReport, (),
-                      (version, namespace_, picker, demand, idle_ms, elastic, drained, truncated))
+                      (version, namespace_, picker, demand, idle_ms, elastic, drained, outcomes,
+                       truncated))
 
 // A model's demand or use or, with neither, a finished drain.
 struct ReportEntry {
@@ -63,7 +74,7 @@ Duration read_idle(std::int64_t ms) {
 
 std::vector<ReportEntry> entries_in_fair_order(const ReplicaReport& report) {
   constexpr std::string_view longest_counts = R"(:{"waiting":2147483647,"running":2147483647})";
-  constexpr std::string_view longest_idle = R"(,"idleMs":86400000)";
+  constexpr std::string_view longest_idle = R"(,"idleMs":86400000,"onlySpare":true)";
   std::vector<ReportEntry> entries;
   std::map<std::string, std::size_t> totals;
   const auto add = [&](const std::string& name, const routing::Demand* demand,
@@ -99,10 +110,16 @@ std::string format_report(const ReplicaReport& report) {
     if (entry.demand == nullptr) {
       stored.drained.push_back(*entry.name);
     } else if (entry.use != nullptr) {
-      stored.elastic[*entry.name] = {stored_form(*entry.use), entry.use->idle / 1ms};
+      stored.elastic[*entry.name] = {stored_form(*entry.use), entry.use->idle / 1ms,
+                                     entry.use->only_spare ? std::optional(true) : std::nullopt};
     } else {
       stored.demand[*entry.name] = stored_form(*entry.demand);
     }
+  }
+  for (const auto& [key, counts] : report.outcomes) {
+    used += boost::json::serialize(key).size() + outcome_entry_frame;
+    if (used > largest_report) break;
+    stored.outcomes[key] = {counts.requests, counts.failed};
   }
   // These only order evictions, so they get what room is left.
   for (const auto& [model, idle] : report.idle) {
@@ -123,7 +140,12 @@ ReplicaReport parse_report(std::string_view text) {
   for (const auto& [model, demand] : stored->demand) report.demand[model] = read_demand(demand);
   for (const auto& [model, ms] : stored->idle_ms) report.idle[model] = read_idle(ms);
   for (const auto& [model, use] : stored->elastic)
-    report.elastic[model] = {read_demand(use), read_idle(use.idle_ms)};
+    report.elastic[model] = {read_demand(use), read_idle(use.idle_ms),
+                             use.only_spare.value_or(false)};
+  for (const auto& [key, counts] : stored->outcomes) {
+    const std::int64_t requests = std::clamp<std::int64_t>(counts.requests, 0, most_outcomes);
+    report.outcomes[key] = {requests, std::clamp<std::int64_t>(counts.failed, 0, requests)};
+  }
   return report;
 }
 

@@ -10,6 +10,7 @@
 #include "kube/meta.h"
 #include "net/address.h"
 #include "routing/booking.h"
+#include "routing/outcomes.h"
 
 namespace drover::discovery {
 
@@ -28,6 +29,7 @@ struct ReplicaReport {
   std::map<std::string, Duration> idle;
   std::map<std::string, routing::ElasticUse> elastic;  // Models that scale to zero.
   std::set<std::string> drained;                       // By `drain_id`.
+  routing::OutcomesByTarget outcomes;                  // Of watched rewrites.
   bool truncated = false;                              // Some demand or drains did not fit.
 
   // Whether this replica lets the drain end.

@@ -74,11 +74,18 @@ std::map<std::string, routing::ElasticUse> ReplicaRoster::elastic_use() const {
     for (const auto& [model, use] : member.report.elastic) {
       const Duration idle =
           use.waiting + use.running > 0 ? Duration() : use.idle + (now() - member.reported);
-      routing::ElasticUse& sum = total.try_emplace(model, routing::Demand(), idle).first->second;
-      sum.waiting += use.waiting;
-      sum.running += use.running;
-      sum.idle = std::min(sum.idle, idle);
+      total.try_emplace(model, routing::Demand(), idle).first->second +=
+          {use, idle, use.only_spare};
     }
+  }
+  return total;
+}
+
+routing::Outcomes ReplicaRoster::outcomes(std::string_view key) const {
+  routing::Outcomes total;
+  for (const auto& [name, member] : members_) {
+    const auto found = member.report.outcomes.find(key);
+    if (found != member.report.outcomes.end()) total += found->second;
   }
   return total;
 }

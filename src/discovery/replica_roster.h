@@ -42,6 +42,9 @@ class ReplicaRoster {
   bool has_waiters_for_a_wake() const;
   bool serves(std::string_view ns) const;  // Whether any replica does.
 
+  // For one target of a watched rewrite, over the replicas that live.
+  routing::Outcomes outcomes(std::string_view key) const;
+
   // The pickers that serve every namespace: as last seen, and as the API server has them now.
   std::set<net::HostPort> pickers() const;
   Task<kube::ApiResult<std::set<net::HostPort>>> read_pickers();

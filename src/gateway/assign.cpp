@@ -7,7 +7,7 @@
 namespace drover::gateway {
 namespace {
 
-constexpr std::string_view priority_header = "x-drover-priority";
+using routing::priority_header;
 
 // A client may always lower its priority. Only its key can let it name a higher one.
 OrRefusal<std::int32_t> priority_of(const Call& call, std::int32_t by_rules) {
@@ -15,7 +15,7 @@ OrRefusal<std::int32_t> priority_of(const Call& call, std::int32_t by_rules) {
   const auto asked = header.empty() ? by_rules : parse_number<std::int32_t>(header);
   if (!asked) {
     return refuse(400, "invalid_priority",
-                  fmt::format("{} must be a whole number of 32 bits", priority_header));
+                  fmt::format("{} must be `lowest` or a whole number of 32 bits", priority_header));
   }
   return std::min(*asked, call.grant ? call.grant->max_priority.value_or(by_rules) : by_rules);
 }
@@ -62,7 +62,7 @@ Refusal refusal_for(routing::Denial denial, const Call& call, std::string_view m
     case routing::Denial::expired:
       return {429, "queue_timeout", about("stayed busy for as long as a request may wait")};
     case routing::Denial::queue_full:
-      if (call.worker.shared().balancer->flow().queueing)
+      if (call.spare || call.worker.shared().balancer->flow().queueing)
         return {429, "queue_full", about("has too many requests waiting")};
       break;
     case routing::Denial::no_endpoints:
@@ -107,9 +107,18 @@ Task<OrRefusal<>> bind_route(Call& call, Pending& pending) {
     route = find_route(call, request.model);
   }
   const std::shared_ptr<const routing::Route> named = call.route = std::move(*route);
+  const auto& headers = call.exchange.request().headers;
+  const routing::Controls controls = routing::read_controls(headers);
+  call.spare = controls.spare;
   const routing::PoolRules& rules = named->traits->rules;
+  const auto priority =
+      call.spare ? routing::spare_priority
+                 : priority_of(call, rules.priority_of(controls.objective, named->model.id));
+  if (!priority) co_return std::unexpected(priority.error());
   if (const routing::Rewrite* rewrite = rules.rewrite_for(named->model.id)) {
     const std::string& target = rewrite->choose(call.worker.random());
+    if (!rewrite->watch.empty() && !call.spare)
+      call.outcome.open(call.worker.shared().balancer->outcomes(), rewrite->watch, target);
     while (!(route = target_of(call, *named, target))) {
       if (!co_await call.hold_for_discovery()) co_return std::unexpected(std::move(route).error());
     }
@@ -117,10 +126,6 @@ Task<OrRefusal<>> bind_route(Call& call, Pending& pending) {
     if (target != named->model.id) call.rename_to = request.model;
   }
 
-  const auto& headers = call.exchange.request().headers;
-  const routing::Controls controls = routing::read_controls(headers);
-  const auto priority = priority_of(call, rules.priority_of(controls.objective, named->model.id));
-  if (!priority) co_return std::unexpected(priority.error());
   pending.model = call.route->model.id;
   // A key is a tenant, so that its holder cannot get more turns by naming more tenants.
   pending.query = {.prompt = &request.prompt,
@@ -128,6 +133,7 @@ Task<OrRefusal<>> bind_route(Call& call, Pending& pending) {
                    .headers = headers,
                    .only_if_cached = controls.only_if_cached,
                    .priority = *priority,
+                   .spare = call.spare,
                    .tenant = call.grant ? call.grant->name : controls.fairness_id,
                    .bytes = pending.body.size(),
                    .ttft_target = controls.ttft_target,
@@ -160,7 +166,7 @@ Task<OrRefusal<routing::Assignment>> assign(Call& call, Pending& pending) {
   auto outcome = co_await shared.balancer->admit(std::move(route), pending.query, source);
   if (!outcome)
     co_return std::unexpected(refusal_for(outcome.error(), call, pending.request.model));
-  if (held) call.metrics().queued.Observe(to_seconds(outcome->queued()));
+  if (held && !call.spare) call.metrics().queued.Observe(to_seconds(outcome->queued()));
   co_return std::move(*outcome);
 }
 

@@ -71,7 +71,8 @@ Call::Call(Worker& owner, net::Exchange& client)
 Call::~Call() {
   const double seconds = to_seconds(now() - start);
   if (api != nullptr || status != 200) metrics().requests(status).Increment();
-  if (route) metrics().duration.Observe(seconds);
+  if (route && !spare) metrics().duration.Observe(seconds);
+  if (status != 499) outcome.set_status(status);
   if (status < 400 && problem.empty() && !worker.shared().options.access_log) return;
   const net::Head& request = exchange.request();
   log::write(status >= 500 ? log::Level::warn : log::Level::info, "request",

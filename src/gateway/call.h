@@ -55,6 +55,8 @@ class Call {
   std::shared_ptr<routing::Endpoint> endpoint;  // Of the last attempt.
   std::string rename_to;  // The `model` that the response is to show, after a rewrite.
   bool responding = false;
+  bool spare = false;  // Its times say nothing of the service, and stay out of the histograms.
+  routing::OutcomeEntry outcome;
   int attempts = 0;
   int status = 499;  // Until a response has been sent whole.
   std::string problem;

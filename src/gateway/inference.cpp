@@ -16,6 +16,7 @@ namespace {
 // A request may be what crashes engines, so few get to see it. Failed connections cost only time.
 constexpr int most_deliveries = 3;
 constexpr int most_attempts = 8;
+constexpr int most_evictions = 64;
 constexpr Duration pause_for_reload = 300ms;
 
 Refusal body_refusal(const Error& error, const Options& options) {
@@ -147,6 +148,38 @@ Task<OrRefusal<routing::Assignment>> reassign(Call& call, Pending& pending, bool
   co_return co_await assign(call, pending);
 }
 
+Refusal evicted_refusal() {
+  return {429, "evicted", "the request was ended for one of higher priority"};
+}
+
+Task<> keep_answer(Task<Result<Answer>> asking, std::optional<Result<Answer>>& answer) {
+  answer.emplace(co_await asking);
+}
+
+// A spare request that is evicted before its first byte waits for room again, unseen by its client.
+// If it gets none, it is left with no assignment and a refusal.
+Task<Result<Answer>> attempt_as_spare(Call& call, Pending& pending,
+                                      std::optional<routing::Assignment>& assignment) {
+  for (int evictions = 1; assignment; ++evictions) {
+    std::optional<Result<Answer>> answer;
+    co_await race(keep_answer(attempt(call, pending, assignment->directions()), answer),
+                  assignment->evicted());
+    if (answer) co_return std::move(*answer);
+    call.metrics().spare_evictions.Increment();
+    assignment.reset();
+    pending.tried.clear();
+    pending.refusal = evicted_refusal();
+    if (evictions == most_evictions) break;
+    auto next = co_await assign(call, pending);
+    if (next) {
+      call.endpoint = assignment.emplace(std::move(*next)).endpoint();
+    } else {
+      pending.refusal = std::move(next).error();
+    }
+  }
+  co_return fail("it was evicted");
+}
+
 struct Dispatched {
   routing::Assignment assignment;
   Answer answer;
@@ -167,8 +200,11 @@ Task<OrRefusal<Dispatched>> dispatch(Call& call) {
     ++call.attempts;
     call.metrics().prompt_tokens.Increment(pending->request.prompt.tokens());
     call.metrics().cached_tokens.Increment(assignment->cached_tokens());
-    if (assignment->evictable()) call.stop_when(assignment->evicted());
-    Result<Answer> answer = co_await attempt(call, *pending, assignment->directions());
+    if (assignment->evictable() && !call.spare) call.stop_when(assignment->evicted());
+    Result<Answer> answer =
+        co_await (call.spare ? attempt_as_spare(call, *pending, assignment)
+                             : attempt(call, *pending, assignment->directions()));
+    if (!assignment) co_return std::unexpected(std::move(pending->refusal));
     assignment->first_byte(answer && answer->reply.head().status == 200);
     const bool retry = should_retry(call, *pending, answer);
     const bool reloading = retry && may_be_reloaded(call, *pending, answer);
@@ -194,11 +230,30 @@ Task<OrRefusal<Dispatched>> dispatch(Call& call) {
   }
 }
 
+Task<> note_eviction(Call& call, Task<> evicted) {
+  co_await evicted;
+  call.metrics().spare_evictions.Increment();
+  call.status = evicted_refusal().status;
+  call.problem = evicted_refusal().message;
+}
+
+// Only a stream is still in the engine's way once it has begun.
+Task<> relay_as_spare(Call& call, Dispatched& dispatched) {
+  const auto& [assignment, answer] = dispatched;
+  Task<> relayed = relay(call, dispatched.answer, assignment.directions().response_headers);
+  if (!answer.reply.head().get("content-type").starts_with("text/event-stream")) return relayed;
+  return race(std::move(relayed), note_eviction(call, assignment.evicted()));
+}
+
 Task<OrRefusal<>> dispatch_and_relay(Call& call) {
   auto dispatched = co_await dispatch(call);
   if (!dispatched) co_return std::unexpected(std::move(dispatched).error());
-  call.metrics().first_byte.Observe(to_seconds(now() - call.start));
   call.responding = true;
+  if (call.spare) {
+    co_await relay_as_spare(call, *dispatched);
+    co_return {};
+  }
+  call.metrics().first_byte.Observe(to_seconds(now() - call.start));
   co_await relay(call, dispatched->answer, dispatched->assignment.directions().response_headers);
   co_return {};
 }
@@ -211,7 +266,7 @@ Task<OrRefusal<>> serve_until_evicted(Call& call) {
   std::optional<OrRefusal<>> outcome;
   co_await race(keep_outcome(call, outcome), call.stopped());
   if (outcome) co_return std::move(*outcome);
-  const Refusal evicted{429, "evicted", "the request was ended for one of higher priority"};
+  const Refusal evicted = evicted_refusal();
   if (!call.responding) co_return std::unexpected(evicted);
   call.status = evicted.status;
   call.problem = evicted.message;

@@ -75,6 +75,9 @@ ModelMetrics::ModelMetrics(prometheus::Registry& registry, const std::string& mo
                          model)),
       queued(seconds(registry, "drover_queue_seconds",
                      "How long the requests that had to wait for an endpoint did.", model)),
+      spare_evictions(counters(registry, "drover_spare_evictions_total",
+                               "Times that a spare request made way for a live one.")
+                          .Add({{"model", model}})),
       retries(counters(registry, "drover_retries_total", "Attempts after a request's first.")
                   .Add({{"model", model}})),
       broken_responses(counters(registry, "drover_broken_responses_total",

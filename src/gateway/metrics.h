@@ -26,6 +26,7 @@ class ModelMetrics {
   prometheus::Histogram& duration;
   prometheus::Histogram& first_byte;
   prometheus::Histogram& queued;
+  prometheus::Counter& spare_evictions;
   prometheus::Counter& retries;
   prometheus::Counter& broken_responses;
   prometheus::Counter& prompt_tokens;

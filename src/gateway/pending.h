@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "gateway/errors.h"
 #include "net/body.h"
 #include "routing/endpoint.h"
 #include "routing/request.h"
@@ -25,6 +26,7 @@ struct Pending {
   bool last_vanished = false;  // The last of them refused or dropped the connection.
   // They answered 500, which is their fault only if another endpoint then does better.
   std::vector<std::shared_ptr<routing::Endpoint>> suspects;
+  Refusal refusal;  // Why a spare request that was evicted got no other endpoint.
 };
 
 }  // namespace drover::gateway

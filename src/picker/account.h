@@ -5,6 +5,7 @@
 
 #include "picker/stats.h"
 #include "routing/assignment.h"
+#include "routing/outcomes.h"
 #include "routing/response_scanner.h"
 
 namespace drover::picker {
@@ -30,6 +31,8 @@ class Account {
 
   void response_piece(std::size_t bytes, bool streamed);
   void completed(const std::optional<routing::Usage>& usage, bool streamed);
+
+  routing::OutcomeEntry watched;  // Open if a watched rewrite chose its model.
 
  private:
   Stats* stats_;

@@ -10,6 +10,7 @@ Result<> Response::on_headers(const Message& message, const Options& options) {
   if (auto read = read_headers(message.content, headers); !read) return read;
   const int status = parse_number<int>(find_header(headers, ":status")).value_or(200);
   success_ = status < 400;
+  account_->watched.set_status(status);
   event_stream_ = find_header(headers, "content-type").contains("text/event-stream");
 
   Reply reply{.part = Part::response_headers};

@@ -7,15 +7,18 @@ namespace {
 
 // The request's model as the engine will see it, and how it ranks.
 RequestLabels apply_rules(const routing::PoolRules& rules, const routing::Controls& controls,
-                          std::string_view model, Random& random) {
+                          std::string_view model, Worker& worker, Account& account) {
   RequestLabels labels{.model = model,
                        .target_model = model,
                        .tenant = controls.fairness_id,
-                       .priority = rules.priority_of(controls.objective, model)};
+                       .priority = controls.spare ? routing::spare_priority
+                                                  : rules.priority_of(controls.objective, model)};
   if (model.empty()) return labels;
   if (const routing::Rewrite* rule = rules.rewrite_for(model)) {
     labels.rewrite = rule->name;
-    labels.target_model = rule->choose(random);
+    labels.target_model = rule->choose(worker.random());
+    if (!rule->watch.empty() && !controls.spare)
+      account.watched.open(worker.shared().balancer->outcomes(), rule->watch, labels.target_model);
   } else if (!controls.model_rewrite.empty()) {
     labels.target_model = controls.model_rewrite;
   }
@@ -155,7 +158,8 @@ Task<std::expected<Decision, Refusal>> schedule(Worker& worker, Errand errand) {
   const bool is_control = api == nullptr && engine::is_control_path(inbound.path());
   if (is_control && has_sleepers(balancer, *pool)) co_return not_for_clients();
   const routing::Controls controls = routing::read_controls(inbound.headers());
-  RequestLabels labels = apply_rules(pool->traits->rules, controls, request.model, worker.random());
+  RequestLabels labels =
+      apply_rules(pool->traits->rules, controls, request.model, worker, errand.account);
   labels.pool = worker.shared().pool_label(errand.pool);
   const RouteFinder finder{worker, errand.pool, labels.target_model};
   auto route = finder.route();
@@ -168,6 +172,7 @@ Task<std::expected<Decision, Refusal>> schedule(Worker& worker, Errand errand) {
                        .subset = subset,
                        .only_if_cached = controls.only_if_cached,
                        .priority = labels.priority,
+                       .spare = controls.spare && errand.view != BodyView::absent,
                        .tenant = controls.fairness_id,
                        .bytes = body.size(),
                        .ttft_target = controls.ttft_target,

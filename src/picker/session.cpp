@@ -190,6 +190,7 @@ Response& Session::response() {
 void Session::refuse(const Refusal& refusal) {
   if (call_->status()) return;
   account_.failed(refusal.code);
+  account_.watched.set_status(refusal.status);
   log::write(refusal.status >= 500 ? log::Level::warn : log::Level::info, "request refused",
              {{"status", refusal.status},
               {"id", inbound_ ? valid_utf8(truncate(inbound_->header("x-request-id"), 128)) : ""},

@@ -19,7 +19,9 @@ drover_library(routing USES engine SOURCES
   response_scanner.cpp
   rules.cpp
   soonest_first_token.cpp
-  table.cpp)
+  table.cpp
+  outcomes.cpp
+  spare.cpp)
 set_source_files_properties(avx2.cpp PROPERTIES
   COMPILE_OPTIONS "-mavx2;-O3" SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON)
 add_subdirectory(plugins)

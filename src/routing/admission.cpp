@@ -82,9 +82,10 @@ class Balancer::Wait {
 
   void enter() {
     Balancer& balancer = *balancer_;
-    ticket_.demand = &balancer.add_demand(*ticket_.route, true);
+    ticket_.demand = &balancer.add_demand(*ticket_.route, ticket_.query->spare, true);
     if (is_retry()) return;
-    ticket_.lane = ticket_.route->lane;
+    // Apart from live requests, which would otherwise take it that they must queue too.
+    ticket_.lane = ticket_.query->spare ? "spare " + ticket_.route->full_name : ticket_.route->lane;
     balancer.queue_.push(ticket_);
     balancer.dispatch();
     while (!ticket_.outcome) {
@@ -98,7 +99,7 @@ class Balancer::Wait {
 
   void leave() {
     if (!is_retry()) balancer_->queue_.remove(ticket_);
-    --ticket_.demand->second.waiting;
+    --ticket_.demand->second.of(ticket_.query->spare).waiting;
     // A client that gives up and tries again keeps its model starting.
     if (ticket_.route->standby) ticket_.demand->second.last_ended = now();
   }
@@ -155,6 +156,10 @@ std::optional<Admission> Balancer::decide_at_once(const Route& route, const Quer
     if (source.patience(route) > Duration()) return std::nullopt;
     return std::unexpected(Denial::no_endpoints);
   }
+  if (query.spare) {
+    if (query.tried.empty() && !may_go(route, query)) return std::nullopt;
+    return pick_locked(route, query);
+  }
   // Every event empties the queue as far as it can, so what still waits could not go now.
   const bool controlled = query.tried.empty() && (flow_.queueing || query.priority < 0);
   if (controlled && is_full(route, route.loaded_name(query))) {
@@ -207,8 +212,15 @@ bool Balancer::is_full(const Route& route, std::string_view model) const {
   return mean >= flow_.ceiling && !has_room;
 }
 
+bool Balancer::may_go(const Route& route, const Query& query) const {
+  if (!query.spare) return !flow_.queueing || !is_full(route, route.loaded_name(query));
+  return std::ranges::any_of(route.endpoints, [&](const auto& endpoint) {
+    return has_spare_room(endpoint, route, query);
+  });
+}
+
 void Balancer::settle(Ticket& ticket, Admission outcome) {
-  --ticket.demand->second.waiting;
+  --ticket.demand->second.of(ticket.query->spare).waiting;
   ticket.outcome.emplace(std::move(outcome));
   ticket.doorbell->ring();
 }
@@ -217,8 +229,7 @@ void Balancer::dispatch() {
   while (queue_.size() > 0) {
     Ticket* in_the_way = nullptr;
     Ticket* const ticket = queue_.next([&](Ticket& first) {
-      if (has_endpoint_for(*first.route, *first.query))
-        return !flow_.queueing || !is_full(*first.route, first.route->loaded_name(*first.query));
+      if (has_endpoint_for(*first.route, *first.query)) return may_go(*first.route, *first.query);
       if (first.lane == first.route->lane && is_drained_somewhere(first)) in_the_way = &first;
       return false;
     });
@@ -252,7 +263,7 @@ bool Balancer::evict_for(const Ticket& blocked) {
   return true;
 }
 
-DemandEntry& Balancer::add_demand(const Route& route, bool waits) {
+DemandEntry& Balancer::add_demand(const Route& route, bool spare, bool waits) {
   auto entry = demand_.find(route.full_name);
   if (entry == demand_.end()) {
     if (demand_.size() >= most_idle_demands)
@@ -263,9 +274,10 @@ DemandEntry& Balancer::add_demand(const Route& route, bool waits) {
   usage.on_demand = route.adapter && route.adapter->on_demand;
   if (route.standby || !usage.wakes.empty())
     usage.wakes = route.standby ? std::string_view(route.standby->full_name) : "";
+  Demand& own = usage.of(spare);
   const bool notable =
-      usage.is_idle() || (waits && (usage.on_demand || (route.standby && usage.waiting == 0)));
-  ++(waits ? usage.waiting : usage.running);
+      own == Demand() || (waits && (usage.on_demand || (route.standby && own.waiting == 0)));
+  ++(waits ? own.waiting : own.running);
   // Once until the next reading, or sparse traffic would wake the reader for every request.
   if (notable && notable_change_ && !std::exchange(demand_announced_, true)) notable_change_();
   return *entry;
@@ -286,7 +298,7 @@ std::map<std::string, Demand> Balancer::demand() {
   demand_announced_ = false;
   std::map<std::string, Demand> all;
   for (const DemandEntry& entry : demand_) {
-    if (!entry.second.is_idle()) all.emplace(entry.first, entry.second);
+    if (!entry.second.is_idle()) all.emplace(entry.first, entry.second.reported());
   }
   return all;
 }
@@ -308,9 +320,8 @@ std::map<std::string, ElasticUse> Balancer::elastic_use(Duration within) {
     const Duration idle = usage.is_idle() ? now() - usage.last_ended : Duration();
     if (usage.wakes.empty() || idle > within) continue;
     ElasticUse& sum = all.try_emplace(usage.wakes, Demand(), within).first->second;
-    sum.waiting += usage.waiting;
-    sum.running += usage.running;
-    sum.idle = std::clamp(idle, Duration(), sum.idle);
+    sum +=
+        {usage.reported(), std::max(idle, Duration()), usage.live == Demand() && !usage.is_idle()};
   }
   return all;
 }

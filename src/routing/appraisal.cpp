@@ -91,6 +91,8 @@ double Appraisal::slowness_of(const PrefillMeter::Evidence& own) const {
 
 double Appraisal::congestion(const EndpointState& state, double rate) const {
   double cost = state.prefill.backlog(rate, now_) + (cost_of_request * state.requests());
+  // An eviction wastes work, and the engine still finishes its step.
+  if (state.spare.may_be_prefilling(now_)) cost += cost_of_request;
   if (state.reported.waiting > 0) {
     // Our own requests that have ended since the report are no longer in its queue.
     const std::uint32_t queued = std::min(state.reported.waiting, state.waiting());

@@ -83,6 +83,15 @@ bool Balancer::is_candidate(const std::shared_ptr<Endpoint>& endpoint, const Rou
          (!query.subset || in_subset(*endpoint, *query.subset));
 }
 
+// A spare request is never split, so that it is in the way on one endpoint only.
+bool Balancer::has_spare_room(const std::shared_ptr<Endpoint>& endpoint, const Route& route,
+                              const Query& query) const {
+  const EndpointState& state = endpoint->state_;
+  return !state.prefill_only && !endpoint->ejected() && is_candidate(endpoint, route, query) &&
+         flow_.detector.of(state) < flow_.ceiling &&
+         state.spare.has_room(state, flow_.detector.max_requests, now());
+}
+
 // Says whether any of them only prefills.
 bool Balancer::gather(const Route& route, const Query& query, std::uint64_t model) {
   const auto offer = [&](const std::shared_ptr<Endpoint>& endpoint) {
@@ -96,6 +105,12 @@ bool Balancer::gather(const Route& route, const Query& query, std::uint64_t mode
   };
   const auto fits = [&](const Endpoint* each) { return decodes(each) && !spared(each); };
   candidates_.clear();
+  if (query.spare) {
+    for (const auto& endpoint : route.endpoints) {
+      if (has_spare_room(endpoint, route, query)) candidates_.push_back(endpoint.get());
+    }
+    return false;
+  }
   for (const std::uint32_t place : policy_->shortlist(route, query, model))
     offer(route.endpoints[place]);
   if (std::ranges::none_of(candidates_, fits)) {
@@ -138,15 +153,22 @@ Admission Balancer::pick_locked(const Route& route, const Query& query, const Ti
   booking->cached = cached;
   booking->priority = query.priority;
   booking->streamed = query.streamed;
+  booking->spare = query.spare;
+  booking->is_adapter = !route.model.parent.empty();
   if (waited != nullptr) booking->queued = std::max(now() - waited->arrived, Duration());
   booking->directions = directions_of(*choice);
-  if (!route.model.parent.empty()) {
+  if (booking->is_adapter) {
     std::string sent = choice->endpoint->state_.adapter_prefix.value_or(
         route.adapter ? route.adapter->prefix : "");
     sent += route.loaded_name(query);
     if (sent != query.model) booking->directions.model = std::move(sent);
   }
-  booking->demand = &add_demand(route, false);
+  booking->demand = &add_demand(route, query.spare, false);
+  if (query.spare || (flow_.eviction && query.priority < 0)) {
+    booking->eviction =
+        std::make_shared<Doorbell>(waited != nullptr ? waited->doorbell->loop() : Loop::current());
+    if (!query.spare) evictable_.push_back(*booking);
+  }
 
   Endpoint* const prefiller = choice->prefiller;
   if (prefiller != nullptr) {
@@ -158,11 +180,6 @@ Admission Balancer::pick_locked(const Route& route, const Query& query, const Ti
       charge(*booking, *choice->endpoint, prefiller != nullptr ? 0 : booking->tokens - cached);
   remember(choice->endpoint->state_, query, model, cached);
 
-  if (flow_.eviction && query.priority < 0) {
-    booking->eviction =
-        std::make_shared<Doorbell>(waited != nullptr ? waited->doorbell->loop() : Loop::current());
-    evictable_.push_back(*booking);
-  }
   if (timing_) booking->picking_time = std::chrono::steady_clock::now() - began;
   return Assignment(std::move(booking));
 }
@@ -171,13 +188,21 @@ Charge Balancer::charge(const Booking& booking, Endpoint& endpoint, std::uint32_
   // An engine always computes a prompt's last token.
   Charge charge{endpoint.shared_from_this(), std::max(uncached, 1U), true};
   EndpointState& state = endpoint.state_;
-  endpoint.in_flight_.store(++state.in_flight, std::memory_order_relaxed);
+  const auto adapter = booking.is_adapter ? std::optional(booking.model) : std::nullopt;
+  if (booking.spare) {
+    state.spare.add(state, {booking.eviction, adapter}, charge.uncached, now());
+  } else {
+    ++state.in_flight;
+    ++state.unanswered;
+    ++state.sent_since_report;
+    state.tokens_in_flight += booking.tokens;
+    state.prefill.add(charge.uncached, booking.streamed, now());
+    if (state.spare.held() > 0)
+      state.spare.make_way(state, adapter, flow_.detector.max_requests, now());
+  }
+  endpoint.in_flight_.store(state.held(), std::memory_order_relaxed);
   endpoint.picks_.store(endpoint.picks() + 1, std::memory_order_relaxed);
-  ++state.unanswered;
-  ++state.sent_since_report;
-  state.tokens_in_flight += booking.tokens;
   state.last_pick = ++picks_;
-  state.prefill.add(charge.uncached, booking.streamed, now());
   auto& by_model = state.in_flight_by_model;
   auto count = std::ranges::find(by_model, booking.model, &EndpointState::ModelCount::first);
   if (count == by_model.end()) count = by_model.emplace(count, booking.model, 0);
@@ -188,6 +213,10 @@ Charge Balancer::charge(const Booking& booking, Endpoint& endpoint, std::uint32_
 void Balancer::stop_prefilling(const Booking& booking, Charge& charge, bool finished) {
   if (!std::exchange(charge.prefilling, false)) return;
   EndpointState& state = charge.endpoint->state_;
+  if (booking.spare) {
+    if (finished) state.spare.answered(*booking.eviction, booking.streamed, now());
+    return;
+  }
   --state.unanswered;
   state.prefill.remove(charge.uncached, booking.streamed, finished, now());
 }
@@ -197,8 +226,13 @@ void Balancer::discharge(const Booking& booking, Charge& charge) {
   stop_prefilling(booking, charge, false);
   const std::shared_ptr<Endpoint> endpoint = std::move(charge.endpoint);
   EndpointState& state = endpoint->state_;
-  endpoint->in_flight_.store(--state.in_flight, std::memory_order_relaxed);
-  state.tokens_in_flight -= booking.tokens;
+  if (booking.spare) {
+    state.spare.remove(*booking.eviction);
+  } else {
+    --state.in_flight;
+    state.tokens_in_flight -= booking.tokens;
+  }
+  endpoint->in_flight_.store(state.held(), std::memory_order_relaxed);
   ++state.traffic.ended_since_report;
   auto& by_model = state.in_flight_by_model;
   const auto count = std::ranges::find(by_model, booking.model, &EndpointState::ModelCount::first);
@@ -230,7 +264,7 @@ void Balancer::release(Booking& booking) {
   booking.unlink();
   discharge(booking, booking.main);
   discharge(booking, booking.prefill);
-  --booking.demand->second.running;
+  --booking.demand->second.of(booking.spare).running;
   booking.demand->second.last_ended = now();
   dispatch();
 }
@@ -251,6 +285,7 @@ void Balancer::report(Endpoint& endpoint, std::optional<engine::Load> load, std:
       latest.cache_tokens > 0 ? static_cast<float>(latest.cache_tokens) : state.capacity;
   state.sent_since_report = 0;
   state.reported = std::move(latest);
+  state.spare.review(state, now());
   dispatch();
 }
 

@@ -10,6 +10,7 @@
 #include "routing/assignment.h"
 #include "routing/booking.h"
 #include "routing/flow_queue.h"
+#include "routing/outcomes.h"
 #include "routing/policy.h"
 #include "routing/table.h"
 
@@ -42,6 +43,7 @@ class Balancer {
                         const RouteSource& source);
 
   const FlowOptions& flow() const { return flow_; }
+  OutcomeBook& outcomes() { return outcomes_; }
   Policy& policy() { return *policy_; }  // To set up, before any pick.
   void time_picks() { timing_ = true; }  // Likewise.
 
@@ -102,6 +104,9 @@ class Balancer {
   bool is_candidate(const std::shared_ptr<Endpoint>& endpoint, const Route& route,
                     const Query& query) const;
   bool has_endpoint_for(const Route& route, const Query& query) const;
+  bool has_spare_room(const std::shared_ptr<Endpoint>& endpoint, const Route& route,
+                      const Query& query) const;
+  bool may_go(const Route& route, const Query& query) const;
   bool gather(const Route& route, const Query& query, std::uint64_t model);
   Admission pick_locked(const Route& route, const Query& query, const Ticket* waited = nullptr);
   Charge charge(const Booking& booking, Endpoint& endpoint, std::uint32_t uncached);
@@ -109,7 +114,7 @@ class Balancer {
   void discharge(const Booking& booking, Charge& charge);
   Fullness fullness(const Route& route, std::string_view model) const;
   bool is_full(const Route& route, std::string_view model) const;
-  DemandEntry& add_demand(const Route& route, bool waits);
+  DemandEntry& add_demand(const Route& route, bool spare, bool waits);
   static void settle(Ticket& ticket, Admission outcome);
   void dispatch();
   bool evict_for(const Ticket& blocked);
@@ -117,6 +122,7 @@ class Balancer {
   const FlowOptions flow_;
   std::unique_ptr<Policy> policy_;
   bool timing_ = false;
+  OutcomeBook outcomes_;
 
   std::mutex mutex_;
   Random random_ = fresh_random();

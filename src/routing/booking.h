@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -39,9 +40,18 @@ struct Demand {
   bool operator==(const Demand&) const = default;
 };
 
-struct RouteUse : Demand {
-  bool is_idle() const { return waiting == 0 && running == 0; }
+struct RouteUse {
+  Demand& of(bool is_spare) { return is_spare ? spare : live; }
+  bool is_idle() const { return live == Demand() && spare == Demand(); }
 
+  // Spare requests ask for one replica, and only where no others do.
+  Demand reported() const {
+    if (live != Demand() || spare == Demand()) return live;
+    return spare.running > 0 ? Demand{.running = 1} : Demand{.waiting = 1};
+  }
+
+  Demand live;
+  Demand spare;
   Instant last_ended;
   bool on_demand = false;
   std::string wakes;  // `Standby::full_name`, if its pool has one.
@@ -49,7 +59,17 @@ struct RouteUse : Demand {
 
 // The use of a model that scales to zero, with that of its adapters.
 struct ElasticUse : Demand {
-  Duration idle{};  // Since its last request ended; 0 while it has one.
+  ElasticUse& operator+=(const ElasticUse& more) {
+    const bool is_busy = waiting + running > 0;
+    if (more.waiting + more.running > 0) only_spare = more.only_spare && (only_spare || !is_busy);
+    waiting += more.waiting;
+    running += more.running;
+    idle = std::min(idle, more.idle);
+    return *this;
+  }
+
+  Duration idle{};          // Since its last request ended; 0 while it has one.
+  bool only_spare = false;  // It has requests, and all are spare.
 
   bool operator==(const ElasticUse&) const = default;
 };
@@ -70,6 +90,8 @@ struct Booking : IntrusiveHook {
   std::uint32_t cached = 0;
   std::int32_t priority = 0;
   bool streamed = false;
+  bool spare = false;
+  bool is_adapter = false;
   Charge main;
   Charge prefill;  // On another endpoint, if the request is split.
   Directions directions;

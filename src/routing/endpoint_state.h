@@ -15,6 +15,7 @@
 #include "routing/prefill_meter.h"
 #include "routing/prefix_index.h"
 #include "routing/query.h"
+#include "routing/spare.h"
 
 namespace drover::routing {
 
@@ -79,7 +80,10 @@ struct EndpointState {
   // Our requests for the model with that hash.
   std::uint32_t in_flight_for(std::uint64_t model) const;
 
-  std::uint32_t in_flight = 0;
+  // All of ours, which a drain waits for.
+  std::uint32_t held() const { return in_flight + spare.held(); }
+
+  std::uint32_t in_flight = 0;         // Live ones.
   std::uint32_t unanswered = 0;        // Those of them that have no first byte yet.
   std::uint32_t foreign_requests = 0;  // Reported, less ours: sent by other routers or clients.
   std::uint32_t sent_since_report = 0;
@@ -92,6 +96,7 @@ struct EndpointState {
   bool prefill_only = false;
   PrefillMeter prefill;
   engine::Load reported;
+  SpareLoad spare;
 
   std::uint64_t tokens_in_flight = 0;  // Whole prompts, which is what they hold of the KV cache.
   std::uint64_t failed_scrapes = 0;

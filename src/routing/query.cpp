@@ -18,7 +18,8 @@ std::string_view first_header(std::span<const net::Header> headers, std::string_
 }
 
 bool may_be_control(std::string_view name) {
-  constexpr std::array<std::string_view, 4> starts{"x-llm-", "x-gate", "x-slo-", "prefer"};
+  constexpr std::array<std::string_view, 5> starts{"x-llm-", "x-gate", "x-slo-", "prefer",
+                                                   "x-drov"};
   return std::ranges::any_of(
       starts, [&](auto start) { return equals_ignoring_case(name.substr(0, 6), start); });
 }
@@ -43,7 +44,8 @@ Controls read_controls(std::span<const net::Header> headers) {
   Controls controls{
       .objective = either("x-llm-d-inference-objective", "x-gateway-inference-objective"),
       .model_rewrite = either("x-llm-d-model-name-rewrite", "x-gateway-model-name-rewrite"),
-      .only_if_cached = prefers_available(first_header(headers, "prefer"))};
+      .only_if_cached = prefers_available(first_header(headers, "prefer")),
+      .spare = equals_ignoring_case(first_header(headers, priority_header), "lowest")};
   const std::string_view tenant =
       either("x-llm-d-inference-fairness-id", "x-gateway-inference-fairness-id");
   if (!tenant.empty()) controls.fairness_id = truncate(tenant, longest_fairness_id);

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <span>
@@ -31,6 +32,7 @@ struct Query {
   bool only_if_cached = false;
 
   std::int32_t priority = 0;
+  bool spare = false;  // It waits for capacity that nobody else needs, and may be evicted.
   std::string_view tenant;
   std::size_t bytes = 0;
   std::optional<Duration> ttft_target;
@@ -51,6 +53,9 @@ enum class Denial : std::uint8_t {
   expired,  // It waited as long as it may for the saturation to end.
 };
 
+inline constexpr std::string_view priority_header = "x-drover-priority";
+inline constexpr std::int32_t spare_priority = std::numeric_limits<std::int32_t>::min();
+
 // What clients say in llm-d's headers, under their newer or older names.
 struct Controls {
   std::string_view objective;
@@ -58,6 +63,7 @@ struct Controls {
   std::string_view model_rewrite;
   std::optional<Duration> ttft_target;
   bool only_if_cached = false;
+  bool spare = false;  // Ours: the priority "lowest".
 };
 Controls read_controls(std::span<const net::Header> headers);
 

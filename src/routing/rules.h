@@ -23,6 +23,7 @@ struct Rewrite {
   std::string name;                 // Of the resource.
   std::vector<std::string> models;  // Empty to match every model.
   std::vector<Target> targets;      // Never empty, and at least one has a weight.
+  std::string watch;  // "NAMESPACE/TOKEN" if someone wants its targets' errors counted.
 
   const std::string& choose(Random& random) const;
   bool operator==(const Rewrite&) const = default;

@@ -50,6 +50,7 @@ struct Model {
   }
   std::int32_t held() const { return count(Seat::State::starting) + count(Seat::State::serving); }
   bool is_busy() const { return use && use->waiting + use->running > 0; }
+  bool is_only_spare() const { return is_busy() && use->only_spare; }
   bool is_awaited() const { return use && use->waiting > 0; }
   // Above one replica, an autoscaler decides.
   bool is_ours_to_shrink() const { return is_writable && (!has_autoscaler || replicas == 1); }

@@ -146,14 +146,16 @@ class Planner {
       each = goes_on(each->first, each->second, room) ? std::next(each) : all.erase(each);
   }
 
-  // Those with no replica come first, and among them those that have waited longest.
+  // Live requests come first, then those with no replica, and among them those that have waited
+  // longest.
   void make_room(Room& room) {
     std::vector<const Model*> waiters;
     for (const Model& model : seen_->models) {
       if (lacks_room(model) && !memory_->hand_overs.contains(model.key)) waiters.push_back(&model);
     }
     std::ranges::sort(waiters, {}, [&](const Model* each) {
-      return std::tuple(each->held() > 0, -std::int64_t{refused_seat(*each)->priority},
+      return std::tuple(each->is_only_spare(), each->held() > 0,
+                        -std::int64_t{refused_seat(*each)->priority},
                         history_of(*each).waiting_since, each->key);
     });
     for (const Model* waiter : waiters) {
@@ -168,13 +170,14 @@ class Planner {
 
   void begin_hand_over(const Model& waiter, const Seat& refused, const Clearing& clearing) {
     const Instant since = history_of(waiter).waiting_since;
-    HandOver& hand_over = memory_->hand_overs[waiter.key] = {
-        .node = clearing.node,
-        .requests = refused.requests,
-        .seats = seats_in(clearing),
-        .spare = clearing.spare,
-        .insists = since != never && seen_->now >= since + waiter.tuning.turn,
-        .began = seen_->now};
+    HandOver& hand_over =
+        memory_->hand_overs[waiter.key] = {.node = clearing.node,
+                                           .requests = refused.requests,
+                                           .seats = seats_in(clearing),
+                                           .spare = clearing.spare,
+                                           .insists = !waiter.is_only_spare() && since != never &&
+                                                      seen_->now >= since + waiter.tuning.turn,
+                                           .began = seen_->now};
     for (const auto& [model, seat, grounds] : clearing.victims) {
       if (grounds == Grounds::leaving) continue;
       const std::int32_t has =
@@ -198,7 +201,8 @@ class Planner {
     if (memory_->hand_overs.contains(model.key)) return;
     Change& change = changes_.at(model.key);
     const Instant since = history_of(model).waiting_since;
-    const bool needs_first = model.is_awaited() && model.held() == 0 && since != never;
+    const bool needs_first =
+        model.is_awaited() && !model.is_only_spare() && model.held() == 0 && since != never;
     for (const HandOver& hand_over : std::views::values(memory_->hand_overs)) {
       const bool has_yielded = hand_over.yielders.contains(model.key);
       if (!has_yielded && !could_take(model, hand_over, room)) continue;

@@ -115,12 +115,12 @@ std::optional<Grounds> Room::grounds_for(const Victim& holder, const Model& wait
   if (model.name == waiter.name || !model.is_ours_to_shrink()) return std::nullopt;
   const History& its = histories_->at(model.key);
   const Duration turn = model.tuning.turn;
-  // A second replica is not worth the place of a model that only pauses between requests.
-  if (waiter.held() > 0) {
+  // A second replica, or spare requests, are not worth the place of a model that only pauses.
+  if (waiter.held() > 0 || waiter.is_only_spare()) {
     const bool is_cold = !model.is_busy() && now_ >= its.last_used + turn;
     return is_cold ? std::optional(Grounds::idle) : std::nullopt;
   }
-  if (!model.is_busy()) return Grounds::idle;
+  if (!model.is_busy() || model.is_only_spare()) return Grounds::idle;
   if (holder.seat->priority > refused.priority) return std::nullopt;
   if (kept_by(model) > 1) return Grounds::surplus;
 

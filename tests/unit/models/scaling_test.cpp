@@ -68,7 +68,8 @@ class Yard {
   api::SchedulingSpec rules;
   int changes = 0;
   int writes_to_lose = 0;
-  std::string frozen;  // A model whose pods do not follow its replicas.
+  std::string evaluated;  // A model whose requests are all spare.
+  std::string frozen;     // A model whose pods do not follow its replicas.
 
  private:
   void step() {
@@ -90,6 +91,7 @@ class Yard {
     const std::uint32_t open = loads_[model.key.name];
     if (open > 0) {
       model.use = {serves(model.key.name) ? routing::Demand{0, open} : routing::Demand{open, 0}};
+      model.use->only_spare = model.key.name == evaluated;
     } else if (model.use) {
       model.use = {{}, model.use->idle + 100ms};
     }
@@ -180,6 +182,24 @@ TEST(Scaling, GrowsAtOnceUpToItsMaximumAndShrinksToItsRecentPeak) {
   EXPECT_EQ(yard["a"].replicas, 2);
   yard.run(5min);
   EXPECT_EQ(yard["a"].replicas, 1);
+}
+
+TEST(Scaling, AnEvaluationTakesOnlyAGpuThatHasBeenIdleForATurnAndGivesItBackAtOnce) {
+  Yard yard({1});
+  with(yard, {"live", "tested"}).evaluated = "tested";
+  yard.load("live", 1);
+  yard.run(5s);
+  yard.load("tested", 1);
+  yard.run(4min);
+  yard.load("live", 0);
+  yard.run(20s);
+  EXPECT_EQ(yard.changes, 2);
+  EXPECT_THAT(yard.awake(), ElementsAre("live"));
+  yard.run(15s);
+  EXPECT_THAT(yard.awake(), ElementsAre("tested"));
+  yard.load("live", 1);
+  yard.run(3s);
+  EXPECT_THAT(yard.awake(), ElementsAre("live"));
 }
 
 TEST(Scaling, OwnsOnlyTheFirstStepBesideAnAutoscaler) {
