@@ -10,13 +10,14 @@ from bench.adapters.run import SUITE as ADAPTERS
 from bench.capacity.claims import SUITE as CLAIMS
 from bench.capacity.price import SUITE as PLAN_PRICE
 from bench.capacity.speed import SUITE as PLAN_SPEED
+from bench.evaluation.live import SUITE as SPARE
 from bench.gateway.run import SUITE as GATEWAY
 from bench.picker.run import SUITE as PICKER
 from bench.processes import describe_machine
 from bench.routing.run import SUITE as ROUTING
 from bench.suite import BenchError
 
-_ALL = [GATEWAY, PICKER, ROUTING, ADAPTERS, PLAN_SPEED, PLAN_PRICE, CLAIMS, WAKING, SHARING]
+_ALL = [GATEWAY, PICKER, ROUTING, ADAPTERS, PLAN_SPEED, PLAN_PRICE, CLAIMS, WAKING, SHARING, SPARE]
 SUITES = {suite.name: suite for suite in _ALL}
 
 
