@@ -51,6 +51,7 @@ dependencies:
   - pyzmq=27
   - msgpack-python=1.2
   - seaweedfs=4.18
+  - kubernetes-helm=4.2
   # Linters
   - clang-tools=22.1
   - clang-22=22.1 # The built-in headers that clang-tidy needs
