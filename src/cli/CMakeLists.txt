@@ -27,9 +27,13 @@ drover_program(drover
     serve.cpp
     requester.cpp
     launcher.cpp
+    driver.cpp
     actuation_flags.cpp
+    evaluation_flags.cpp
+    cluster_flags.cpp
+    eval.cpp
   USES
-    actuation adapters agents capacity config flags gateway launcher llama loader local models offline picker pools
+    actuation adapters agents capacity config driver eval evaluation flags gate gateway launcher llama loader local models offline picker pools
     replay requester serve sidecar)
 set_source_files_properties(main.cpp router.cpp PROPERTIES
   COMPILE_DEFINITIONS DROVER_VERSION="${PROJECT_VERSION}")

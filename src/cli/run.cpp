@@ -6,11 +6,14 @@
 #include "cli/capacity_flags.h"
 #include "cli/cluster_link.h"
 #include "cli/commands.h"
+#include "cli/evaluation_flags.h"
 #include "cli/flags.h"
 #include "cli/gateway_flags.h"
 #include "cli/model_flags.h"
 #include "cli/picker_flags.h"
 #include "discovery/claim_store.h"
+#include "evaluation/controller.h"
+#include "evaluation/gate/gate.h"
 #include "gateway/key_source.h"
 #include "pools/controllers.h"
 
@@ -29,11 +32,12 @@ struct RunFlags {
   ModelFlags models;
   CapacityFlags capacity;
   ActuationFlags actuation;
+  EvaluationFlags evaluation;
   net::HostPort picker_listen{default_host(), 9002};
   const CLI::Option* picker_flag = nullptr;
   std::string ns;
-  std::vector<std::string> components{"gateway",  "picker", "pools",
-                                      "adapters", "models", "actuation"};
+  std::vector<std::string> components{"gateway", "picker",    "pools",     "adapters",
+                                      "models",  "actuation", "evaluation"};
   std::string adapter_scheduler = "leastAdapters";
   std::vector<std::string> bare_names{"default"};
   std::string keys_secret;
@@ -87,12 +91,15 @@ Task<Result<>> run_on_cluster(const RunFlags& flags) {
   if (!serving) co_return Failure(serving.error());
   const auto binding = flags.actuation.resolve();
   if (!binding) co_return Failure(binding.error());
+  if (auto fine = flags.evaluation.check(); !fine) co_return fine;
   auto config =
       kube::load_config({.kubeconfig = flags.cluster.kubeconfig, .context = flags.cluster.context});
   if (!config) co_return Failure(config.error());
   const std::string ns = flags.ns.empty() ? config->ns : flags.ns;
   auto pod_logs = kube::make_transport(*config);
   if (!pod_logs) co_return Failure(pod_logs.error());
+  auto job_logs = kube::make_transport(*config);
+  if (!job_logs) co_return Failure(job_logs.error());
   const auto client = kube::Client::create(std::move(*config));
   if (!client) co_return Failure(client.error());
 
@@ -135,6 +142,14 @@ Task<Result<>> run_on_cluster(const RunFlags& flags) {
     actuation.emplace(link.manager(), std::move(*pod_logs), link.roster(), router.metrics(),
                       flags.cluster.lease_duration, *binding);
   }
+  std::optional<evaluation::Controller> evaluation;
+  std::optional<gate::Gates> gates;
+  if (flags.runs("evaluation")) {
+    evaluation.emplace(
+        link.manager(), std::move(*job_logs), router.metrics(), ns, flags.cluster.lease_duration,
+        flags.evaluation.resolve({ns, flags.models.options.site.image, addresses.gateway}));
+    gates.emplace(link.manager(), link.roster(), flags.cluster.lease_duration);
+  }
   TaskGroup tasks;
   if (router.has_door()) tasks.spawn(discover(link, ns, router.directory()));
   tasks.spawn(link.follow());
@@ -145,6 +160,8 @@ Task<Result<>> run_on_cluster(const RunFlags& flags) {
   if (models) co_await models->resign();
   if (capacity) co_await capacity->resign();
   if (actuation) co_await actuation->resign();
+  if (evaluation) co_await evaluation->resign();
+  if (gates) co_await gates->resign();
   co_return left;
 }
 
@@ -163,8 +180,8 @@ void add_run_command(CLI::App& app, Action& chosen) {
       "Where Drover's own Leases and Secret are; by default the context's or the pod's");
   command.add_option("--components", flags->components, "The parts to run")
       ->delimiter(',')
-      ->check(CLI::IsMember(
-          {"gateway", "picker", "pools", "adapters", "models", "capacity", "actuation"}));
+      ->check(CLI::IsMember({"gateway", "picker", "pools", "adapters", "models", "capacity",
+                             "actuation", "evaluation"}));
   command
       .add_option(
           "--bare-names", flags->bare_names,
@@ -184,6 +201,7 @@ void add_run_command(CLI::App& app, Action& chosen) {
   flags->models.add_to(command);
   flags->capacity.add_to(command);
   flags->actuation.add_to(command);
+  flags->evaluation.add_to(command);
   flags->gateway.add_to(command, flags->router);
   flags->picker_flag =
       add_address(command, "--picker-listen", flags->picker_listen, "Where proxies reach ext_proc")

@@ -21,6 +21,8 @@ struct UpFlags {
   std::vector<std::string> components;
   std::vector<std::string> nodes;
   std::string catalog;
+  bool allow_online = false;
+  bool allow_code = false;
   bool foreground = false;
   std::string output = "text";
 };
@@ -44,7 +46,9 @@ Result<local::ClusterOptions> cluster_options(const UpFlags& flags) {
   local::ClusterOptions options{.dir = *dir,
                                 .program = std::filesystem::read_symlink("/proc/self/exe"),
                                 .components = flags.components,
-                                .nodes = flags.nodes};
+                                .nodes = flags.nodes,
+                                .allow_online = flags.allow_online,
+                                .allow_code = flags.allow_code};
   if (options.runs_drover() && std::ranges::contains(options.components, "none")) {
     return fail("--components: none cannot be combined with others");
   }
@@ -144,6 +148,10 @@ void add_cluster_commands(CLI::App& app, Action& chosen) {
   up.add_option("--catalog", flags->catalog,
                 "Instance types and prices: turns on managed capacity, with simulated machines")
       ->type_name("FILE");
+  up.add_flag("--allow-online", flags->allow_online,
+              "Let evaluations that ask for it download tasks and their data");
+  up.add_flag("--allow-code", flags->allow_code,
+              "Let evaluations that ask for it run downloaded code, as you");
   up.add_flag("--foreground", flags->foreground, "Stay until Ctrl-C, then stop the cluster");
   up.add_option("-o,--output", flags->output, "text or json")->check([](const std::string& format) {
     return format == "text" || format == "json" ? "" : "must be text or json";

@@ -93,6 +93,30 @@ rules:
 - apiGroups: [discovery.k8s.io]
   resources: [endpointslices]
   verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [trustyai.opendatahub.io]
+  resources: [lmevaljobs]
+  verbs: [get, list, watch, create, patch, delete]
+- {apiGroups: [trustyai.opendatahub.io], resources: [lmevaljobs/status], verbs: [patch]}
+- {apiGroups: [trustyai.opendatahub.io], resources: [lmevaljobs/finalizers], verbs: [update]}
+- {apiGroups: [""], resources: [configmaps], verbs: [get, create, patch]}
+- apiGroups: [""]
+  resources: [persistentvolumeclaims]
+  verbs: [get, list, watch, create, delete]
+- {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [b7e9931f.trustyai.opendatahub.io]
+  verbs: [list, watch]
+- {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [list, watch, create, patch, delete]}
+- {apiGroups: [kueue.x-k8s.io], resources: [workloads/status], verbs: [patch]}
+- apiGroups: [kueue.x-k8s.io]
+  resources: [resourceflavors, workloadpriorityclasses]
+  verbs: [list, watch]
+- {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
+- {apiGroups: [drover.dev], resources: [qualitygates], verbs: [list, watch]}
+- {apiGroups: [drover.dev], resources: [qualitygates/status], verbs: [patch]}
+- {apiGroups: [drover.dev], resources: [qualitygates/finalizers], verbs: [update]}
+- {apiGroups: [llm-d.ai], resources: [inferencemodelrewrites], verbs: [create, patch, delete]}
 - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
 ---
 kind: ClusterRoleBinding

@@ -59,6 +59,8 @@ Command supervisor_command(const Folder& folder, const ClusterOptions& options) 
   }
   for (const std::string& node : options.nodes) command.argv.push_back("--node=" + node);
   if (!options.catalog.empty()) command.argv.push_back("--catalog=" + options.catalog.native());
+  if (options.allow_online) command.argv.emplace_back("--allow-online");
+  if (options.allow_code) command.argv.emplace_back("--allow-code");
   return command;
 }
 

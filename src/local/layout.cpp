@@ -181,6 +181,8 @@ Command drover_command(const Layout& layout) {
   }
   if (!layout.options.catalog.empty())
     command.argv.insert(command.argv.end(), {"--catalog", layout.options.catalog});
+  if (layout.options.allow_online) command.argv.emplace_back("--evaluation-allow-online");
+  if (layout.options.allow_code) command.argv.emplace_back("--evaluation-allow-code");
   if (!layout.options.components.empty()) {
     command.argv.insert(
         command.argv.end(),

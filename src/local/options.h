@@ -17,6 +17,8 @@ struct ClusterOptions {
   std::vector<std::string> components;  // Empty for all.
   std::vector<std::string> nodes;       // Simulated ones, as `parse_simulated_node` takes them.
   std::filesystem::path catalog;        // Absolute, or empty for no managed capacity.
+  bool allow_online = false;            // This and the next are permissions for evaluations.
+  bool allow_code = false;
 
   bool runs_drover() const { return components != std::vector<std::string>{"none"}; }
   bool runs_gateway() const {

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "kube/conditions.h"
+#include "kube/meta.h"
+
+// As much of the built-in kinds as this controller reads.
+namespace drover::evaluation {
+
+struct StateDetail {
+  std::string reason;
+  std::string message;
+  std::int32_t exit_code = 0;
+  std::optional<WallTime> finished_at;
+};
+BOOST_DESCRIBE_STRUCT(StateDetail, (), (reason, message, exit_code, finished_at))
+
+struct ContainerState {
+  std::optional<StateDetail> waiting;
+  std::optional<StateDetail> running;
+  std::optional<StateDetail> terminated;
+};
+BOOST_DESCRIBE_STRUCT(ContainerState, (), (waiting, running, terminated))
+
+struct ContainerStatus {
+  std::string name;
+  ContainerState state;
+};
+BOOST_DESCRIBE_STRUCT(ContainerStatus, (), (name, state))
+
+struct PodStatus {
+  std::string phase;
+  std::string reason;
+  std::string message;
+  std::optional<WallTime> start_time;
+  kube::Conditions conditions;
+  std::vector<ContainerStatus> init_container_statuses;
+  std::vector<ContainerStatus> container_statuses;
+};
+BOOST_DESCRIBE_STRUCT(PodStatus, (),
+                      (phase, reason, message, start_time, conditions, init_container_statuses,
+                       container_statuses))
+
+struct Pod {
+  static constexpr kube::Resource resource{"", "v1", "Pod", "pods"};
+
+  // The scheduler then counts its resources as free.
+  bool has_ended() const { return status.phase == "Succeeded" || status.phase == "Failed"; }
+
+  kube::ObjectMeta metadata;
+  PodStatus status;
+};
+BOOST_DESCRIBE_STRUCT(Pod, (), (metadata, status))
+
+struct Claim {
+  static constexpr kube::Resource resource{"", "v1", "PersistentVolumeClaim",
+                                           "persistentvolumeclaims"};
+  kube::ObjectMeta metadata;
+};
+BOOST_DESCRIBE_STRUCT(Claim, (), (metadata))
+
+struct StorageClass {
+  static constexpr kube::Resource resource{"storage.k8s.io", "v1", "StorageClass", "storageclasses",
+                                           false};
+  kube::ObjectMeta metadata;
+};
+BOOST_DESCRIBE_STRUCT(StorageClass, (), (metadata))
+
+struct Namespace {
+  static constexpr kube::Resource resource{"", "v1", "Namespace", "namespaces", false};
+  kube::ObjectMeta metadata;
+};
+BOOST_DESCRIBE_STRUCT(Namespace, (), (metadata))
+
+inline bool is_controlled_by(const kube::ObjectMeta& child, std::string_view owner_uid) {
+  const kube::OwnerReference* owner = kube::controller_of(child);
+  return owner != nullptr && owner->uid == owner_uid;
+}
+
+}  // namespace drover::evaluation
