@@ -5,7 +5,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
 # Bottom row first: a folder links only to those above it in this list.
-foreach(folder IN ITEMS base net kube api engine routing workload artifacts discovery pools models capacity adapters actuation replay agents serve gateway picker local cli)
+foreach(folder IN ITEMS base net kube api engine routing workload artifacts discovery pools models capacity adapters actuation evaluation replay agents overview uninstall serve eval gateway picker console local cli)
   add_subdirectory(src/${folder})
 endforeach()
 

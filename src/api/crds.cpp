@@ -3,8 +3,10 @@
 #include "api/attachments.h"
 #include "api/fma.h"
 #include "api/inference_pool.h"
+#include "api/lm_eval_job.h"
 #include "api/model_adapter.h"
 #include "api/playground.h"
+#include "api/quality_gate.h"
 
 namespace drover::api {
 
@@ -23,6 +25,8 @@ std::vector<boost::json::value> all_crds() {
   crds.push_back(InferenceServerConfig::crd());
   crds.push_back(LauncherConfig::crd());
   crds.push_back(LauncherPopulationPolicy::crd());
+  crds.push_back(LMEvalJob::crd());
+  crds.push_back(QualityGate::crd());
   return crds;
 }
 

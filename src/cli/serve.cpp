@@ -5,68 +5,21 @@
 #include <boost/json/serialize.hpp>
 
 #include "base/async.h"
-#include "base/files.h"
-#include "base/text.h"
+#include "base/plain_text.h"
 #include "base/yaml.h"
+#include "cli/cluster_flags.h"
 #include "cli/commands.h"
 #include "cli/flags.h"
-#include "local/folder.h"
 
 namespace drover::cli {
 namespace {
 
 struct ServeFlags {
   serve::Request request;
-  kube::ConfigSources sources;
-  std::string dir;
+  ClusterFlags cluster;
   std::string gateway;
   std::string output = "text";
 };
-
-// Nothing unless a one-machine cluster is ready there.
-std::optional<serve::Cluster> cluster_running_in(const std::filesystem::path& dir) {
-  const auto folder = local::Folder::at(dir);
-  const auto supervisor = folder ? folder->supervisor() : std::nullopt;
-  const auto status = supervisor ? folder->status() : std::nullopt;
-  if (!supervisor || !status || !status->ready) return std::nullopt;
-  const auto config = kube::load_config({.kubeconfig = folder->kubeconfig()});
-  if (!config) return std::nullopt;
-
-  const std::filesystem::path process = fmt::format("/proc/{}", *supervisor);
-  std::error_code ignored;
-  std::string path = std::filesystem::read_symlink(process / "exe", ignored).parent_path();
-  const std::string variables = read_file(process / "environ").value_or("");
-  for (const std::string_view variable : split(variables, '\0')) {
-    if (variable.starts_with("PATH=")) path += fmt::format(":{}", variable.substr(5));
-  }
-  return serve::Cluster{*config, status->gateway, path};
-}
-
-Result<serve::Cluster> find_cluster(const ServeFlags& flags) {
-  if (!flags.dir.empty()) {
-    if (auto running = cluster_running_in(flags.dir)) return std::move(*running);
-    return fail("no cluster is running in {0}: start it with `drover up --dir {0}`", flags.dir);
-  }
-  const std::filesystem::path named = !flags.sources.kubeconfig.empty()
-                                          ? flags.sources.kubeconfig.native()
-                                          : environment_variable("KUBECONFIG").value_or("");
-  const std::filesystem::path state =
-      environment_variable("XDG_STATE_HOME")
-          .value_or(environment_variable("HOME").value_or("") + "/.local/state");
-  const auto running = cluster_running_in(
-      named.empty() ? state / "drover/cluster" : std::filesystem::absolute(named).parent_path());
-  if (running && named.empty() && flags.sources.context.empty()) return *running;
-
-  const auto config = kube::load_config(flags.sources);
-  if (!config && config.error().cause == Cause::not_found && named.empty()) {
-    return fail("there is no cluster: start one with `drover up`, or give --kubeconfig or --dir");
-  }
-  if (!config) return Failure(config.error());
-  if (!running || running->config.server.address != config->server.address) {
-    return serve::Cluster{*config};
-  }
-  return serve::Cluster{*config, running->gateway, running->search_path};
-}
 
 void print_served(const serve::Served& served, bool dry_run, bool as_json) {
   const auto& [model, playground, revision] = served.manifests;
@@ -87,11 +40,7 @@ void print_served(const serve::Served& served, bool dry_run, bool as_json) {
 }
 
 // Some of it comes from pods and servers, which must not steer the terminal.
-void print_progress(std::string_view line) {
-  std::string plain = valid_utf8(line);
-  std::ranges::replace_if(plain, [](unsigned char c) { return c < ' ' || c == 0x7f; }, ' ');
-  fmt::print(stderr, "{}\n", plain);
-}
+void print_progress(std::string_view line) { fmt::print(stderr, "{}\n", printable(line)); }
 
 Result<> run_serve(const ServeFlags& flags) {
   serve::Request request = flags.request;
@@ -100,8 +49,8 @@ Result<> run_serve(const ServeFlags& flags) {
     if (const auto url = net::Url::parse(flags.gateway); !url)
       return wrap(url.error(), "--gateway");
   }
-  auto cluster = find_cluster(flags);
-  const bool was_named = !flags.dir.empty() || !flags.sources.kubeconfig.empty();
+  auto cluster = flags.cluster.find();
+  const bool was_named = !flags.cluster.dir.empty() || !flags.cluster.sources.kubeconfig.empty();
   if (!cluster && (!request.dry_run || was_named)) return Failure(cluster.error());
   if (cluster) {
     if (!flags.gateway.empty()) cluster->gateway = flags.gateway;
@@ -163,18 +112,9 @@ void add_serve_command(CLI::App& app, Action& chosen) {
   command.add_flag("--replace", request.replace, "Overwrite someone else's objects of that name");
   command.add_flag("--dry-run", request.dry_run, "Print the objects, and write nothing");
   add_duration(command, "--timeout", request.timeout, "When to stop waiting");
-  CLI::Option* dir = command.add_option("--dir", flags->dir, "A one-machine cluster's folder");
-  command
-      .add_option("--kubeconfig", flags->sources.kubeconfig,
-                  "By default $KUBECONFIG, a running one-machine cluster, or ~/.kube/config")
-      ->default_str("")
-      ->excludes(dir);
-  command.add_option("--context", flags->sources.context, "Of the kubeconfig")->excludes(dir);
+  flags->cluster.add_to(command);
   command.add_option("--gateway", flags->gateway, "Its URL; a one-machine cluster's is known");
-  command.add_option("-o,--output", flags->output, "text or json")
-      ->check([](const std::string& format) {
-        return format == "text" || format == "json" ? "" : "must be text or json";
-      });
+  add_output(command, flags->output);
 }
 
 }  // namespace drover::cli

@@ -7,8 +7,8 @@ from tools.lint.includes import read_includes
 
 ROWS = [
     ["cli"],
-    ["gateway", "picker", "console", "local", "serve"],
-    ["agents", "replay"],
+    ["gateway", "picker", "console", "local", "serve", "eval"],
+    ["agents", "replay", "overview", "uninstall"],
     ["pools", "models", "capacity", "adapters", "actuation", "evaluation"],
     ["discovery"],
     ["routing", "workload", "artifacts"],

@@ -80,7 +80,7 @@ void check_target(Rules& rules, const Recipe& recipe) {
   if (recipe.settings.gateway_url.empty()) {
     rules.include(workload::object("NoGateway",
                                    "the job has no base_url, and the controller knows no gateway "
-                                   "to reach {} through: start it with --evaluation-gateway",
+                                   "to reach {} through: start it with --gateway-url",
                                    quoted_start(model)));
   }
 }

@@ -13,19 +13,16 @@ bool has_domain(std::string_view key, std::string_view domain) {
 
 // These speak of the job. On the pod, the queue label would have Kueue queue it a second time.
 bool is_about_the_job(std::string_view key) {
-  namespace marks = api::eval_marks;
-  constexpr auto keys = std::to_array<std::string_view>(
-      {marks::cancel, marks::timeout, marks::retries, marks::resume, marks::datasets,
-       marks::scheduled_generation, "kubectl.kubernetes.io/last-applied-configuration"});
-  return std::ranges::contains(keys, key) ||
+  return has_domain(key, "drover.dev") || key == api::eval_marks::scheduled_generation ||
+         key == "kubectl.kubernetes.io/last-applied-configuration" ||
          (has_domain(key, "kueue.x-k8s.io") && !key.starts_with("kueue.x-k8s.io/podset-"));
 }
 
 // With these, a controller or a router would take the pod for an engine, a launcher or a requester.
 bool is_a_controllers_mark(std::string_view key, std::string_view value) {
-  constexpr auto domains = std::to_array<std::string_view>(
-      {"drover.dev", "llmaz.io", "llm-d.ai", "aibrix.ai", "leaderworkerset.sigs.k8s.io",
-       "inference.networking.k8s.io"});
+  constexpr auto domains = std::to_array<std::string_view>({"llmaz.io", "llm-d.ai", "aibrix.ai",
+                                                            "leaderworkerset.sigs.k8s.io",
+                                                            "inference.networking.k8s.io"});
   return std::ranges::any_of(domains, [&](auto each) { return has_domain(key, each); }) ||
          (key == "app.kubernetes.io/component" && value == "launcher") ||
          key == "pod-template-hash";

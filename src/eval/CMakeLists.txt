@@ -1,0 +1,3 @@
+drover_library(eval
+  USES api dataset evalpods
+  SOURCES compare.cpp eval.cpp jobs.cpp manifests.cpp report.cpp terminal.cpp)

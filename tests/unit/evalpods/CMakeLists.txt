@@ -1,0 +1,1 @@
+drover_test(evalpods USES evalpods SOURCES render_test.cpp)
