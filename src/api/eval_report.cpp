@@ -78,7 +78,7 @@ std::string format_eval_ending(const EvalEnding& ending) {
                              {"succeeded", ending.succeeded},
                              {"interrupted", ending.interrupted},
                              {"message", valid_utf8(ending.message)}};
-  if (auto scores = kube::parse_json(ending.scores)) fields["scores"] = std::move(*scores);
+  if (!ending.scores.empty()) fields["scores"] = valid_utf8(ending.scores);
   std::string text = boost::json::serialize(fields);
   fields.erase("scores");
   for (std::size_t kept = max_eval_ending_bytes; text.size() > max_eval_ending_bytes;
@@ -95,11 +95,10 @@ std::optional<EvalEnding> parse_eval_ending(std::string_view text) {
   const boost::json::object& fields = value->get_object();
   const auto* version = fields.if_contains("version");
   if (version == nullptr || *version != eval_ending_version) return std::nullopt;
-  const auto* scores = fields.if_contains("scores");
   return EvalEnding{.succeeded = flag_in_report(fields, "succeeded"),
                     .interrupted = flag_in_report(fields, "interrupted"),
                     .message = text_in_report(fields, "message"),
-                    .scores = scores == nullptr ? "" : boost::json::serialize(*scores)};
+                    .scores = text_in_report(fields, "scores")};
 }
 
 }  // namespace drover::api

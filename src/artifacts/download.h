@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <functional>
 #include <map>
+#include <memory>
 #include <span>
 #include <string>
 
@@ -12,6 +13,10 @@
 #include "base/clock.h"
 #include "base/process.h"
 #include "base/task.h"
+
+namespace drover::net {
+class TlsContext;
+}
 
 namespace drover::artifacts {
 
@@ -58,6 +63,7 @@ struct Download {
   Patience patience;
   // Optional. Shown all of a folder's names before `wanted` is asked about each.
   std::function<void(std::span<const std::string> names)> listed;
+  std::shared_ptr<const net::TlsContext> tls;  // Null to trust the system's authorities.
 };
 
 // Makes `folder` appear whole or not at all, and does nothing if it exists. An archive is unpacked,

@@ -46,7 +46,7 @@ class Retries {
 // The GET requests of one download, over kept connections.
 class Web {
  public:
-  Web(const Store& store, const Download& job) : store_(&store), job_(&job) {}
+  Web(const Store& store, const Download& job) : store_(&store), job_(&job), tls_(job.tls) {}
 
   struct Opened {
     net::Reply reply;

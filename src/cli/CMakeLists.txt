@@ -30,10 +30,18 @@ drover_program(drover
     driver.cpp
     actuation_flags.cpp
     evaluation_flags.cpp
+    console_flags.cpp
     cluster_flags.cpp
     eval.cpp
+    uninstall.cpp
+    command_tree.cpp
+    completion.cpp
+    explain.cpp
+    reference.cpp
+    status.cpp
+    view_flags.cpp
   USES
-    actuation adapters agents capacity config driver eval evaluation flags gate gateway launcher llama loader local models offline picker pools
-    replay requester serve sidecar)
+    actuation adapters agents capacity config console driver eval evaluation flags gate gateway launcher llama loader local models offline picker pools
+    overview replay requester serve sidecar uninstall)
 set_source_files_properties(main.cpp router.cpp PROPERTIES
   COMPILE_DEFINITIONS DROVER_VERSION="${PROJECT_VERSION}")

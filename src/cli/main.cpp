@@ -16,6 +16,13 @@ CLI::App& add_command(CLI::App& app, Action& chosen, const std::string& name,
   return command;
 }
 
+CLI::Option* add_output(CLI::App& command, std::string& format) {
+  const auto check = [](const std::string& given) {
+    return given == "text" || given == "json" ? "" : "must be text or json";
+  };
+  return command.add_option("-o,--output", format, "The format")->check(check, "{text,json}");
+}
+
 namespace {
 
 int run(int argc, char** argv) {
@@ -29,6 +36,9 @@ int run(int argc, char** argv) {
   Action chosen;
   add_run_command(app, chosen);
   add_serve_command(app, chosen);
+  add_status_command(app, chosen);
+  add_explain_command(app, chosen);
+  add_eval_command(app, chosen);
   add_plan_command(app, chosen);
   add_route_command(app, chosen);
   add_epp_command(app, chosen);
@@ -41,8 +51,12 @@ int run(int argc, char** argv) {
   add_llama_command(app, chosen);
   add_requester_command(app, chosen);
   add_launcher_command(app, chosen);
+  add_driver_command(app, chosen);
   add_crds_command(app, chosen);
+  add_uninstall_command(app, chosen);
   add_replay_command(app, chosen);
+  add_completion_commands(app, chosen);
+  add_reference_command(app, chosen);
 
   std::vector<std::string> words(argv + 1, argv + argc);
   adapt_picker_arguments(app, words);

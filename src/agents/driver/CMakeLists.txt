@@ -1,0 +1,26 @@
+drover_library(driver USES api artifacts dataset SOURCES
+  assets.cpp
+  cache.cpp
+  command.cpp
+  confinement.cpp
+  device.cpp
+  drive.cpp
+  evaluation.cpp
+  folders.cpp
+  git_tasks.cpp
+  harness.cpp
+  lines.cpp
+  model_server.cpp
+  oci_push.cpp
+  permissions.cpp
+  prepare.cpp
+  progress.cpp
+  registry.cpp
+  relay.cpp
+  reporter.cpp
+  results.cpp
+  secrets.cpp
+  socket_filter.cpp
+  trust.cpp
+  unitxt.cpp
+  waiting.cpp)
