@@ -115,6 +115,7 @@ ReplicaLease::ReplicaLease(kube::Manager& manager, ClusterFeed& feed, routing::B
       news_(std::make_shared<Signal>()),
       progress_(feed.pods(), balancer, [this] { news_->raise(); }) {
   if (options_.picker) options_.picker = advertised_address(*options_.picker);
+  if (auto& status = options_.contact.status) status = advertised_address(*status);
   balancer.set_lease_expiry(Instant());
   balancer.on_notable_change([news = news_] { news->raise(); });
   task_.spawn(run());
@@ -155,7 +156,8 @@ ReplicaReport ReplicaLease::current_report() {
           .idle = balancer_->idle_times(options_.duration),
           .elastic = balancer_->elastic_use(elastic_memory),
           .drained = progress_.finished(),
-          .outcomes = balancer_->outcomes().read(watched_)};
+          .outcomes = balancer_->outcomes().read(watched_),
+          .contact = options_.contact};
 }
 
 Task<> ReplicaLease::run() {

@@ -20,6 +20,7 @@ class ReplicaLease {
     std::optional<net::HostPort> picker;  // As it listens. A wildcard becomes our own address.
     // Others wait this long for a renewal. We renew after a fifth, and trust it for two thirds.
     Duration duration = 15s;
+    ConsoleContact contact;  // Its address is treated as the picker's is.
   };
 
   // It starts by itself once the feed has synced, and takes `Balancer::on_notable_change`.

@@ -45,10 +45,12 @@ struct StoredReport {
   std::vector<std::string> drained;
   std::map<std::string, StoredOutcomes> outcomes;
   std::optional<bool> truncated;
+  std::string status;
+  std::string explain_key;
 };
 BOOST_DESCRIBE_STRUCT(StoredReport, (),
                       (version, namespace_, picker, demand, idle_ms, elastic, drained, outcomes,
-                       truncated))
+                       truncated, status, explain_key))
 
 // A model's demand or use or, with neither, a finished drain.
 struct ReportEntry {
@@ -100,6 +102,8 @@ bool ReplicaReport::has_finished(const kube::Key& pod, std::string_view token) c
 
 std::string format_report(const ReplicaReport& report) {
   StoredReport stored{report_version, report.ns, report.picker ? report.picker->text() : ""};
+  if (report.contact.status) stored.status = report.contact.status->text();
+  stored.explain_key = report.contact.explain_key;
   std::size_t used = report_frame;
   for (const ReportEntry& entry : entries_in_fair_order(report)) {
     used += entry.bytes;
@@ -137,6 +141,8 @@ ReplicaReport parse_report(std::string_view text) {
                        .drained = {stored->drained.begin(), stored->drained.end()},
                        .truncated = stored->truncated.value_or(false)};
   if (const auto picker = net::HostPort::parse(stored->picker)) report.picker = *picker;
+  if (const auto status = net::HostPort::parse(stored->status)) report.contact.status = *status;
+  report.contact.explain_key = stored->explain_key;
   for (const auto& [model, demand] : stored->demand) report.demand[model] = read_demand(demand);
   for (const auto& [model, ms] : stored->idle_ms) report.idle[model] = read_idle(ms);
   for (const auto& [model, use] : stored->elastic)

@@ -20,6 +20,14 @@ inline constexpr std::string_view replica_key = "drover.dev/router";
 // Kubernetes allows an object 256 KiB of annotations.
 inline constexpr std::size_t largest_report = 240U << 10U;
 
+// How the console reaches a router.
+struct ConsoleContact {
+  std::optional<net::HostPort> status;  // Its metrics port, if that serves its figures.
+  std::string explain_key;              // Its gateway's.
+
+  bool operator==(const ConsoleContact&) const = default;
+};
+
 // What one router replica tells the controllers.
 struct ReplicaReport {
   std::string ns;                       // The only namespace that it serves, if not empty.
@@ -31,6 +39,7 @@ struct ReplicaReport {
   std::set<std::string> drained;                       // By `drain_id`.
   routing::OutcomesByTarget outcomes;                  // Of watched rewrites.
   bool truncated = false;                              // Some demand or drains did not fit.
+  ConsoleContact contact;
 
   // Whether this replica lets the drain end.
   bool has_finished(const kube::Key& pod, std::string_view token) const;

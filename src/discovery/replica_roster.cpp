@@ -103,6 +103,12 @@ bool ReplicaRoster::serves(std::string_view ns) const {
   });
 }
 
+std::map<std::string, ConsoleContact> ReplicaRoster::contacts() const {
+  std::map<std::string, ConsoleContact> found;
+  for (const auto& [name, member] : members_) found.emplace(name, member.report.contact);
+  return found;
+}
+
 std::set<net::HostPort> ReplicaRoster::pickers() const {
   std::set<net::HostPort> found;
   for (const auto& [name, member] : members_) add_picker(member.report, found);

@@ -45,6 +45,8 @@ class ReplicaRoster {
   // For one target of a watched rewrite, over the replicas that live.
   routing::Outcomes outcomes(std::string_view key) const;
 
+  std::map<std::string, ConsoleContact> contacts() const;  // By the Lease's name.
+
   // The pickers that serve every namespace: as last seen, and as the API server has them now.
   std::set<net::HostPort> pickers() const;
   Task<kube::ApiResult<std::set<net::HostPort>>> read_pickers();

@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "discovery/tokenizer_json.h"
+#include "routing/trace_context.h"
 
 namespace drover::discovery {
 namespace {
@@ -106,6 +107,7 @@ std::optional<Tokenizer::Job> Tokenizer::job_for(const Subject& subject) {
                                      boost::json::serialize(model),
                                      subject.body.substr(subject.request.model_end))};
   job.request.headers.emplace_back("Content-Type", "application/json");
+  routing::copy_trace_context(subject.headers, job.request.headers);
   if (!fixed_ && !subject.authorization.empty()) {
     job.request.headers.emplace_back("Authorization", std::string(subject.authorization));
   }

@@ -27,10 +27,11 @@ class Tokenizer {
   struct Subject {
     const routing::Route& route;
     const routing::Api& api;
-    std::string_view body;            // As the client sent it.
-    const routing::Request& request;  // Parsed from that body.
-    std::string_view model;           // As the engine will see it.
-    std::string_view authorization;   // Likewise. It is sent to the route's endpoints alone.
+    std::string_view body;                 // As the client sent it.
+    const routing::Request& request;       // Parsed from that body.
+    std::string_view model;                // As the engine will see it.
+    std::string_view authorization;        // Likewise. It is sent to the route's endpoints alone.
+    std::span<const net::Header> headers;  // The client's, for their trace context.
   };
 
   // For start-up: whether the options' URL can be used.

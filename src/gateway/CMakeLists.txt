@@ -10,4 +10,5 @@ drover_library(gateway USES api kv SOURCES
   key_source.cpp
   keys.cpp
   metrics.cpp
-  worker.cpp)
+  worker.cpp
+  explanation.cpp)

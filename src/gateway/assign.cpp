@@ -90,9 +90,9 @@ Task<> tokenize(Call& call, Pending& pending, discovery::Tokenizer& tokenizer) {
   const std::string& engine_key = call.worker.shared().options.engine_key;
   std::string authorization(call.grant ? "" : call.exchange.request().get("authorization"));
   if (!engine_key.empty()) authorization = "Bearer " + engine_key;
-  const discovery::Tokenizer::Subject subject{*call.route,         *call.api,
-                                              pending.body.text(), pending.request,
-                                              pending.query.model, authorization};
+  const discovery::Tokenizer::Subject subject{
+      *call.route,         *call.api,     pending.body.text(),  pending.request,
+      pending.query.model, authorization, pending.query.headers};
   pending.tokens = co_await tokenizer.tokenize(subject);
   if (pending.tokens) pending.query.tokens = &*pending.tokens;
 }
@@ -110,6 +110,8 @@ Task<OrRefusal<>> bind_route(Call& call, Pending& pending) {
   const auto& headers = call.exchange.request().headers;
   const routing::Controls controls = routing::read_controls(headers);
   call.spare = controls.spare;
+  call.explanation =
+      Explanation::if_asked(call.exchange.request(), call.worker.shared().options.explain_key);
   const routing::PoolRules& rules = named->traits->rules;
   const auto priority =
       call.spare ? routing::spare_priority
@@ -117,6 +119,7 @@ Task<OrRefusal<>> bind_route(Call& call, Pending& pending) {
   if (!priority) co_return std::unexpected(priority.error());
   if (const routing::Rewrite* rewrite = rules.rewrite_for(named->model.id)) {
     const std::string& target = rewrite->choose(call.worker.random());
+    if (call.explanation) call.explanation->note_rewrite(rewrite->name, named->full_name);
     if (!rewrite->watch.empty() && !call.spare)
       call.outcome.open(call.worker.shared().balancer->outcomes(), rewrite->watch, target);
     while (!(route = target_of(call, *named, target))) {
@@ -137,7 +140,8 @@ Task<OrRefusal<>> bind_route(Call& call, Pending& pending) {
                    .tenant = call.grant ? call.grant->name : controls.fairness_id,
                    .bytes = pending.body.size(),
                    .ttft_target = controls.ttft_target,
-                   .streamed = request.streamed};
+                   .streamed = request.streamed,
+                   .explain = call.explanation != nullptr};
   if (auto& tokenizer = call.worker.tokenizer()) co_await tokenize(call, pending, *tokenizer);
   co_return {};
 }
@@ -154,7 +158,10 @@ Task<OrRefusal<routing::Assignment>> assign(Call& call, Pending& pending) {
   const routing::RouteSource source{
       call.worker.replaced, find,
       [&](const routing::Route& route) { return patience_for(route, pending, shared); },
-      [&] { held.emplace(call.worker.shared().metrics.held_requests); }};
+      [&] {
+        held.emplace(call.worker.shared().metrics.held_requests);
+        if (call.explanation) call.explanation->note_wait(*call.route);
+      }};
 
   pending.query.tried = pending.tried;
   // A first attempt has just found its route, unless it was tokenized since.
@@ -167,6 +174,7 @@ Task<OrRefusal<routing::Assignment>> assign(Call& call, Pending& pending) {
   if (!outcome)
     co_return std::unexpected(refusal_for(outcome.error(), call, pending.request.model));
   if (held && !call.spare) call.metrics().queued.Observe(to_seconds(outcome->queued()));
+  if (call.explanation) call.explanation->note_pick(*outcome, pending.request.prompt.tokens());
   co_return std::move(*outcome);
 }
 

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "gateway/inference.h"
 #include "gateway/model_list.h"
+#include "routing/trace_context.h"
 
 namespace drover::gateway {
 namespace {
@@ -11,6 +12,12 @@ constexpr double most_held_requests = 10'000;
 
 // Once running, one slow newcomer must not delay every "no such model" for long.
 constexpr Duration new_endpoint_patience = 500ms;
+
+// The picker passes /tokenize on unread, so it is not among the routes that both know.
+const routing::Api* route_for(std::string_view path) {
+  const routing::Api* known = routing::api_for(path);
+  return known == nullptr && path.ends_with(tokenize_api.path) ? &tokenize_api : known;
+}
 
 OrRefusal<> authenticate(Call& call) {
   const Access& access = call.worker.access();
@@ -57,6 +64,10 @@ Task<> send_own_answer(Call& call, OrRefusal<net::Response> answer) {
   if (response.status == 405)
     response.headers.emplace_back("Allow", call.api != nullptr ? "POST" : "GET, HEAD");
   response.headers.emplace_back("X-Request-Id", call.id.text());
+  if (call.explanation) {
+    response.headers.emplace_back(routing::explanation_header,
+                                  call.explanation->header(call.route.get()));
+  }
   if (co_await call.exchange.respond(response)) call.status = response.status;
 }
 
@@ -66,7 +77,7 @@ Call::Call(Worker& owner, net::Exchange& client)
     : worker(owner),
       exchange(client),
       id(client.request(), owner.random()),
-      api(routing::api_for(client.request().path())) {}
+      api(route_for(client.request().path())) {}
 
 Call::~Call() {
   const double seconds = to_seconds(now() - start);
@@ -77,6 +88,7 @@ Call::~Call() {
   const net::Head& request = exchange.request();
   log::write(status >= 500 ? log::Level::warn : log::Level::info, "request",
              {{"id", id.text()},
+              {"trace_id", routing::trace_id_in(request.headers)},
               {"method", truncate(request.method, 16)},
               {"path", truncate(request.path(), 200)},
               {"status", status},

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "gateway/errors.h"
+#include "gateway/explanation.h"
 #include "gateway/forwarding.h"
 #include "gateway/worker.h"
 #include "routing/request.h"
@@ -18,6 +19,8 @@ inline std::unexpected<Refusal> refuse(int status, std::string_view code, std::s
                                        std::string_view field = {}) {
   return std::unexpected(Refusal{status, code, std::move(message), field});
 }
+
+inline constexpr routing::Api tokenize_api{"/tokenize", "prompt", "messages"};
 
 // One request on its way through the gateway. However it ends, even by the client leaving, its
 // destructor counts and logs it.
@@ -57,6 +60,7 @@ class Call {
   bool responding = false;
   bool spare = false;  // Its times say nothing of the service, and stay out of the histograms.
   routing::OutcomeEntry outcome;
+  std::unique_ptr<Explanation> explanation;  // Null unless the console asked for it.
   int attempts = 0;
   int status = 499;  // Until a response has been sent whole.
   std::string problem;

@@ -15,7 +15,9 @@ bool is_one_of(std::string_view name, const std::array<std::string_view, size>& 
   return std::ranges::any_of(names, [&](auto other) { return equals_ignoring_case(name, other); });
 }
 
-constexpr std::array<std::string_view, 3> never_forwarded{"host", "expect", id_header};
+constexpr std::array<std::string_view, 4> never_forwarded{"host", "expect", id_header,
+                                                          routing::explain_header};
+constexpr std::array<std::string_view, 2> never_returned{id_header, routing::explanation_header};
 constexpr std::array<std::string_view, 2> key_headers{"authorization", "x-api-key"};
 
 // For text that a parser has checked already.
@@ -78,7 +80,7 @@ std::string client_header_lines(const net::Head& response, std::string_view requ
   std::string lines;
   lines.reserve(256);
   for (const auto& [name, value] : response.headers) {
-    if (response.is_hop_by_hop(name) || equals_ignoring_case(name, id_header)) continue;
+    if (response.is_hop_by_hop(name) || is_one_of(name, never_returned)) continue;
     append_checked(lines, name, value);
   }
   append_checked(lines, id_header, request_id);

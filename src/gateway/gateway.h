@@ -22,6 +22,7 @@ class Gateway {
   void set_keys(const std::shared_ptr<const KeyRing>& keys);  // Null if none is needed.
 
   Result<> ready() const;
+  void add_figures(routing::FiguresByModel& to) { shared_.metrics.add_figures(to); }
 
   // Fails readiness and asks clients to reconnect, goes on accepting for `delay` so that load
   // balancers can notice, and returns when the last request has ended.

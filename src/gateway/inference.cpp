@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "gateway/assign.h"
 #include "gateway/relay.h"
+#include "routing/trace_context.h"
 
 namespace drover::gateway {
 namespace {
@@ -52,6 +53,8 @@ Task<OrRefusal<>> read_request(Call& call, const std::shared_ptr<Pending>& pendi
   if (!parsed)
     co_return refuse(400, parsed.error().code, parsed.error().message, parsed.error().field);
   pending->request = std::move(*parsed);
+  if (call.api == &tokenize_api)
+    pending->request.prompt = routing::Prompt();  // Nothing is computed or cached.
   co_return {};
 }
 
@@ -121,8 +124,16 @@ bool should_retry(const Call& call, Pending& pending, const Result<Answer>& answ
   }
 }
 
-std::string describe_failure(const Result<Answer>& answer) {
-  return answer ? fmt::format("status {}", answer->reply.head().status) : answer.error().message;
+void note_retry(Call& call, const Result<Answer>& answer) {
+  const std::string problem =
+      answer ? fmt::format("status {}", answer->reply.head().status) : answer.error().message;
+  log::warn("retrying on another endpoint",
+            {{"id", call.id.text()},
+             {"trace_id", routing::trace_id_in(call.exchange.request().headers)},
+             {"endpoint", call.endpoint->address()},
+             {"error", problem}});
+  call.metrics().retries.Increment();
+  if (call.explanation) call.explanation->note_failure(*call.endpoint, problem);
 }
 
 Refusal engine_refusal(const Call& call, const Error& error) {
@@ -215,10 +226,7 @@ Task<OrRefusal<Dispatched>> dispatch(Call& call) {
       if (reloading) assignment.reset();  // Or it would hold up a drain there.
       auto next = co_await reassign(call, *pending, reloading);
       if (next) {
-        log::warn("retrying on another endpoint", {{"id", call.id.text()},
-                                                   {"endpoint", call.endpoint->address()},
-                                                   {"error", describe_failure(answer)}});
-        call.metrics().retries.Increment();
+        note_retry(call, answer);
         assignment.emplace(std::move(*next));
         continue;
       }

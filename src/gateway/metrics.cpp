@@ -1,6 +1,7 @@
 #include "gateway/metrics.h"
 
 #include <array>
+#include <cmath>
 #include <ranges>
 
 namespace drover::gateway {
@@ -101,6 +102,21 @@ prometheus::Counter& ModelMetrics::requests(int status) {
   return *counter;
 }
 
+routing::ModelFigures ModelMetrics::figures() {
+  routing::ModelFigures figures{.prompt_tokens = std::llround(prompt_tokens.Value()),
+                                .cached_tokens = std::llround(cached_tokens.Value())};
+  std::uint64_t below = 0;
+  for (const auto& [count, bound] : first_byte.Collect().histogram.bucket)
+    figures.add_first_tokens(bound, static_cast<std::int64_t>(count - std::exchange(below, count)));
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [status, counter] : by_status_) {
+    const std::int64_t count = std::llround(counter->Value());
+    figures.requests += count;
+    if (status >= 400 && status != 499) figures.failed += count;
+  }
+  return figures;
+}
+
 GatewayMetrics::GatewayMetrics(prometheus::Registry& registry)
     : held_requests(prometheus::BuildGauge()
                         .Name("drover_held_requests")
@@ -114,6 +130,16 @@ ModelMetrics& GatewayMetrics::model(std::string_view full_name) {
   if (const auto found = models_.find(full_name); found != models_.end()) return found->second;
   const std::string label(models_.size() < most_models || full_name.empty() ? full_name : "other");
   return models_.try_emplace(label, *registry_, label).first->second;
+}
+
+void GatewayMetrics::add_figures(routing::FiguresByModel& to) {
+  std::vector<std::pair<const std::string, ModelMetrics>*> all;
+  {
+    // Every request takes this lock. Entries never move or go.
+    const std::scoped_lock lock(mutex_);
+    for (auto& entry : models_) all.push_back(&entry);
+  }
+  for (auto* entry : all) to[entry->first] += entry->second.figures();
 }
 
 void read_endpoints(const routing::RouteTable& table, routing::Balancer& balancer,

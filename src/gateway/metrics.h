@@ -13,6 +13,7 @@
 #include "base/metrics.h"
 #include "base/text.h"
 #include "routing/balancer.h"
+#include "routing/figures.h"
 
 namespace drover::gateway {
 
@@ -22,6 +23,7 @@ class ModelMetrics {
   ModelMetrics(prometheus::Registry& registry, const std::string& model);
 
   prometheus::Counter& requests(int status);
+  routing::ModelFigures figures();
 
   prometheus::Histogram& duration;
   prometheus::Histogram& first_byte;
@@ -48,6 +50,8 @@ class GatewayMetrics {
 
   // Takes only names from the route table, never a client's own word; "" for a request without one.
   ModelMetrics& model(std::string_view full_name);
+
+  void add_figures(routing::FiguresByModel& to);
 
   prometheus::Gauge& held_requests;
 

@@ -35,6 +35,10 @@ std::unique_ptr<routing::ResponseScanner> renamer_for(const Call& call, const ne
 void begin_response(Call& call, const net::Head& head, const net::Headers& added, bool sized) {
   std::string lines = client_header_lines(head, call.id.text());
   for (const auto& [name, value] : added) net::append_header(lines, name, value);
+  if (call.explanation) {
+    net::append_header(lines, routing::explanation_header,
+                       call.explanation->header(call.route.get()));
+  }
   call.exchange.begin(head.status, lines,
                       sized ? std::optional(head.content_length) : std::nullopt);
 }

@@ -27,6 +27,7 @@ struct Options {
   net::ServerTimeouts client;
   bool access_log = false;
   std::string engine_key;
+  std::string explain_key;  // Whoever shows it is told why a request went where it did.
   std::optional<discovery::KvOptions> kv;
   std::shared_ptr<net::ReloadingCertificate> certificate;  // Null for plain HTTP.
 };

@@ -40,6 +40,8 @@ void Account::picked(const routing::Assignment& assignment, std::uint32_t prompt
   stats_->count_pick(assignment.endpoint(), *series_);
   stats_->picking.observe(to_seconds(assignment.picking_time()));
   if (prompt_tokens == 0) return;
+  series_->estimated_prompt_tokens.add(prompt_tokens);
+  series_->estimated_cached_tokens.add(assignment.cached_tokens());
   const double cached = assignment.cached_tokens();
   stats_->hit_ratio.observe(cached / prompt_tokens);
   stats_->hit_bytes.observe(cached * routing::bytes_per_token);

@@ -1,11 +1,30 @@
 #include "picker/picker.h"
 
+#include <cmath>
+#include <limits>
+
 #include "net/worker_threads.h"
 #include "picker/health.h"
 #include "picker/report.h"
 #include "picker/worker.h"
 
 namespace drover::picker {
+namespace {
+
+void add_series(const RequestSeries& series, routing::ModelFigures& to) {
+  const auto whole = [](const Tally& tally) { return std::llround(tally.value()); };
+  to.requests += whole(series.requests) + whole(series.failed_picks);
+  for (const Tally& errors : series.errors) to.failed += whole(errors);
+  to.prompt_tokens += whole(series.estimated_prompt_tokens);
+  to.cached_tokens += whole(series.estimated_cached_tokens);
+  for (const Histogram* times : {&series.first_token_streamed, &series.first_token_whole}) {
+    for (std::size_t i = 0; i < times->bounds().size(); ++i)
+      to.add_first_tokens(times->bounds()[i], whole(times->counts()[i]));
+    to.add_first_tokens(std::numeric_limits<double>::infinity(), whole(times->counts().back()));
+  }
+}
+
+}  // namespace
 
 struct Picker::State {
   State(net::Listener grpc, Options options, routing::Balancer& balancer)
@@ -56,6 +75,17 @@ Result<> Picker::ready() const {
     return fail("the pool {} does not exist", pool);
   if (!state_->leading) return fail("another replica of the picker is the leader");
   return {};
+}
+
+void Picker::add_figures(routing::FiguresByModel& to) const {
+  const std::string& only_pool = state_->shared.options.pool;
+  for (const RequestSeries* series : state_->shared.stats.all_series()) {
+    const std::string_view pool = only_pool.empty() ? series->labels.pool : only_pool;
+    const std::string_view model = series->labels.target_model;
+    add_series(
+        *series,
+        to[model.empty() ? "" : routing::full_name_of(pool.substr(0, pool.find('/')), model)]);
+  }
 }
 
 Task<> Picker::drain(Duration delay) {

@@ -7,6 +7,7 @@
 #include "net/listener.h"
 #include "picker/options.h"
 #include "routing/balancer.h"
+#include "routing/figures.h"
 
 namespace drover::picker {
 
@@ -29,6 +30,7 @@ class Picker {
   void set_leading(bool leading);
 
   Result<> ready() const;
+  void add_figures(routing::FiguresByModel& to) const;
 
   // Fails readiness, goes on serving for `delay` so that gateways can notice, then sends GOAWAY,
   // refuses the requests that still wait, and returns when the last stream has ended.

@@ -187,7 +187,8 @@ Task<std::expected<Decision, Refusal>> schedule(Worker& worker, Errand errand) {
   std::optional<routing::TokenPrompt> tokens;
   if (worker.tokenizer() != nullptr && !request.model.empty()) {
     const discovery::Tokenizer::Subject subject{
-        *route, *api, body, request, labels.target_model, inbound.header("authorization")};
+        *route,           *api, body, request, labels.target_model, inbound.header("authorization"),
+        inbound.headers()};
     tokens = co_await worker.tokenizer()->tokenize(subject);
     if (tokens) query.tokens = &*tokens;
     route = finder.route();

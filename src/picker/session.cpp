@@ -1,6 +1,7 @@
 #include "picker/session.h"
 
 #include "base/log.h"
+#include "routing/trace_context.h"
 
 namespace drover::picker {
 namespace {
@@ -194,6 +195,7 @@ void Session::refuse(const Refusal& refusal) {
   log::write(refusal.status >= 500 ? log::Level::warn : log::Level::info, "request refused",
              {{"status", refusal.status},
               {"id", inbound_ ? valid_utf8(truncate(inbound_->header("x-request-id"), 128)) : ""},
+              {"trace_id", inbound_ ? routing::trace_id_in(inbound_->headers()) : ""},
               {"error", refusal.message}});
   send_refusal(*call_, refusal);
 }

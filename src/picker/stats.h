@@ -58,6 +58,8 @@ struct RequestSeries {
   Tally failed_picks;
   Tally queued;
   Tally queued_bytes;
+  Tally estimated_prompt_tokens;
+  Tally estimated_cached_tokens;
   std::array<Tally, error_code_names.size()> errors;
   std::array<Tally, split_names.size()> splits;
   std::array<Queueing, queue_outcome_names.size()> queueing;

@@ -21,7 +21,10 @@ drover_library(routing USES engine SOURCES
   soonest_first_token.cpp
   table.cpp
   outcomes.cpp
-  spare.cpp)
+  spare.cpp
+  explanation.cpp
+  figures.cpp
+  trace_context.cpp)
 set_source_files_properties(avx2.cpp PROPERTIES
   COMPILE_OPTIONS "-mavx2;-O3" SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON)
 add_subdirectory(plugins)

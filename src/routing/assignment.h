@@ -8,6 +8,7 @@
 
 #include "base/task.h"
 #include "routing/endpoint.h"
+#include "routing/explanation.h"
 
 namespace drover::routing {
 
@@ -22,6 +23,7 @@ struct Directions {
   std::vector<std::pair<std::string, double>> scores;  // By address.
   net::Headers response_headers;
   std::string model;  // What the engine must be sent as `model`, if not the query's.
+  std::unique_ptr<const Ranking> ranking;  // If the query asked for it.
 };
 
 // A request's place on an endpoint. It counts as load there until this is destroyed, which must be

@@ -139,8 +139,8 @@ Admission Balancer::pick_locked(const Route& route, const Query& query, const Ti
   const bool has_prefillers = gather(route, query, model);
   if (candidates_.empty()) return std::unexpected(Denial::no_endpoints);
   const bool base_model = !route.model.id.empty() && route.model.parent.empty();
-  auto choice = policy_->choose(
-      {query, candidates_, model, now(), random_, base_model, has_prefillers, &route});
+  const Pick pick{query, candidates_, model, now(), random_, base_model, has_prefillers, &route};
+  auto choice = policy_->choose(pick);
   if (!choice) return std::unexpected(choice.error());
   const std::uint32_t cached =
       choice->cached ? *choice->cached : choice->endpoint->state_.cached_tokens(query, model);
@@ -157,6 +157,7 @@ Admission Balancer::pick_locked(const Route& route, const Query& query, const Ti
   booking->is_adapter = !route.model.parent.empty();
   if (waited != nullptr) booking->queued = std::max(now() - waited->arrived, Duration());
   booking->directions = directions_of(*choice);
+  if (query.explain) booking->directions.ranking = std::make_unique<Ranking>(rank(pick, *choice));
   if (booking->is_adapter) {
     std::string sent = choice->endpoint->state_.adapter_prefix.value_or(
         route.adapter ? route.adapter->prefix : "");

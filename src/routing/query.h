@@ -38,6 +38,7 @@ struct Query {
   std::optional<Duration> ttft_target;
 
   bool streamed = false;  // So the first byte of the answer marks the end of the prefill.
+  bool explain = false;   // Its Directions are to have a ranking.
 
   // The first of that name in any letter case, or "".
   std::string_view header(std::string_view name) const;

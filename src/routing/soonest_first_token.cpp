@@ -94,7 +94,7 @@ std::expected<Choice, Denial> SoonestFirstToken::choose(const Pick& pick) {
   if (decoders.empty()) return std::unexpected(Denial::no_endpoints);
   const Best best = best_of(pick, decoders);
   Choice choice{.endpoint = best.endpoint, .cached = best.cached};
-  if (fallbacks_ > 0 || emit_scores) explain(choice, pick);
+  if (fallbacks_ > 0 || emit_scores || pick.query.explain) explain(choice, pick);
 
   if (pick.has_prefillers && pick.query.prompt->tokens() - best.cached >= shortest_split_prefill) {
     if (const auto prefillers = stage(can_prefill); !prefillers.empty())
@@ -190,7 +190,7 @@ void SoonestFirstToken::explain(Choice& choice, const Pick& pick) {
     if (option.endpoint != choice.endpoint && choice.fallbacks.size() < fallbacks_)
       choice.fallbacks.push_back(option.endpoint);
     const double extra = std::max(option.price.cold - options_.front().price.cold, 0.0F);
-    if (emit_scores) {
+    if (emit_scores || pick.query.explain) {
       choice.scores.emplace_back(option.endpoint,
                                  1 / (1 + (extra / Appraisal::cost_of_queued_request)));
     }

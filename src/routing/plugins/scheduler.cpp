@@ -10,7 +10,7 @@ std::expected<Choice, Denial> Scheduler::choose(const Pick& pick) {
   Choice choice{.endpoint = decoder.endpoint};
   for (const Candidate& fallback : std::span(candidates_).subspan(1, picked - 1))
     choice.fallbacks.push_back(fallback.endpoint);
-  if (emit_scores) {
+  if (emit_scores || pick.query.explain) {
     for (const Candidate& c : candidates_) choice.scores.emplace_back(c.endpoint, c.score);
   }
   announce(primary_, pick, choice);
