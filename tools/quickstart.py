@@ -87,7 +87,8 @@ def ask(url: str, name: str) -> None:
     print()
 
 
-def print_next_steps(url: str, name: str, kubeconfig: str, stop: str) -> None:
+def print_next_steps(url: str, name: str, cluster: Any, stop: str) -> None:
+    kubeconfig = cluster["kubeconfig"]
     body = {
         "model": name,
         "messages": [{"role": "user", "content": "Tell me a joke."}],
@@ -96,6 +97,7 @@ def print_next_steps(url: str, name: str, kubeconfig: str, stop: str) -> None:
     print(f"""
 OpenAI URL  {url}
 Model       {name}
+Console     {cluster["console"] or "none runs; stop the cluster and start it again"}
 Kubeconfig  {kubeconfig}
 
 Try next:
@@ -119,7 +121,7 @@ def serve(given: Path | None, folder: Path | None, listen: str | None) -> None:
     ]
     ask(url, name)
     stop = shlex.join([str(drover), "down", "--dir", cluster["dir"]]) if folder else "./dev down"
-    print_next_steps(url, name, cluster["kubeconfig"], stop)
+    print_next_steps(url, name, cluster, stop)
 
 
 def main() -> None:

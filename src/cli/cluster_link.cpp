@@ -6,7 +6,7 @@
 
 namespace drover::cli {
 
-void ClusterFlags::add_to(CLI::App& command) {
+void LinkFlags::add_to(CLI::App& command) {
   const auto at_least_a_second = [](const std::string& text) {
     return parse_duration(text).value_or(1s) < 1s ? "it must be at least 1s" : "";
   };
@@ -28,7 +28,7 @@ void ClusterFlags::add_to(CLI::App& command) {
   for (CLI::Option* flag : flags) flag->group("KUBERNETES");
 }
 
-ClusterLink::ClusterLink(kube::Client& client, Router& router, const ClusterFlags& flags,
+ClusterLink::ClusterLink(kube::Client& client, Router& router, const LinkFlags& flags,
                          const std::string& ns, std::optional<net::HostPort> picker)
     : router_(&router),
       // A router never exits for want of an API server.
@@ -37,7 +37,8 @@ ClusterLink::ClusterLink(kube::Client& client, Router& router, const ClusterFlag
   if (!router.has_door()) return;
   discovery::ReplicaLease& lease = lease_.emplace(
       manager_, feed_.emplace(manager_, router.directory(), flags.feed), router.balancer(),
-      discovery::ReplicaLease::Options{ns, std::move(picker), flags.lease_duration});
+      discovery::ReplicaLease::Options{ns, std::move(picker), flags.lease_duration,
+                                       router.contact()});
   router.on_table = [&lease](const routing::RouteTable& table) { lease.track(table); };
   roster_changes_ =
       roster_.on_change([this, &lease] { lease.set_contention(roster_.has_waiters_for_a_wake()); });

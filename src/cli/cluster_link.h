@@ -11,7 +11,7 @@
 
 namespace drover::cli {
 
-struct ClusterFlags {
+struct LinkFlags {
   void add_to(CLI::App& command);
 
   std::string kubeconfig;
@@ -24,14 +24,15 @@ struct ClusterFlags {
 // with no door open routes nothing, and has neither.
 class ClusterLink {
  public:
-  ClusterLink(kube::Client& client, Router& router, const ClusterFlags& flags,
-              const std::string& ns, std::optional<net::HostPort> picker);
+  ClusterLink(kube::Client& client, Router& router, const LinkFlags& flags, const std::string& ns,
+              std::optional<net::HostPort> picker);
   ClusterLink(const ClusterLink&) = delete;
   ClusterLink& operator=(const ClusterLink&) = delete;
   ~ClusterLink();
 
   kube::Manager& manager() { return manager_; }
   discovery::ReplicaRoster& roster() { return roster_; }
+  std::string lease_name() const { return lease_ ? lease_->key().name : ""; }
 
   // Runs the informers and the controllers that have been added, until it is cancelled.
   Task<> follow();

@@ -88,9 +88,9 @@ Task<Result<>> pick_on_cluster(const EppFlags& flags, discovery::RouterConfig co
   const auto client = kube::Client::create(std::move(*access));
   if (!client) co_return Failure(client.error());
   kube::AccessGuard reviews(**client, "/metrics");
-  const auto guard = [&](net::Handler open) {
-    return flags.metrics_auth ? reviews.protect(std::move(open)) : std::move(open);
-  };
+  Router::Guard guard;
+  if (flags.metrics_auth)
+    guard = [&](net::Handler open) { return reviews.protect(std::move(open)); };
 
   Router router(flags.router, std::move(config), {});
   TaskGroup certificates;

@@ -1,4 +1,5 @@
 #include "cli/commands.h"
+#include "cli/console_flags.h"
 #include "cli/fixed_pool.h"
 #include "cli/flags.h"
 #include "cli/gateway_flags.h"
@@ -10,6 +11,8 @@ namespace {
 struct RouteFlags {
   RouterFlags router;
   GatewayFlags gateway;
+  ConsoleFlags console;
+  bool no_console = false;
   std::vector<std::string> endpoints;
   std::string api_keys;
 };
@@ -23,12 +26,15 @@ Task<Result<>> route(const RouteFlags& flags) {
     if (const auto keys = gateway::read_key_files(flags.api_keys); !keys)
       co_return wrap(keys.error(), "--api-keys");
   }
+  if (auto fine = flags.console.check(); !fine) co_return fine;
   Router router(flags.router, std::move(*config),
                 {.monitors = {.engine_key = flags.gateway.options.engine_key}});
   Router::Addresses addresses;
   const auto gateway = flags.gateway.open(router, addresses);
   if (!gateway) co_return Failure(gateway.error());
   if (auto started = flags.gateway.start(router, addresses); !started) co_return started;
+  const auto console = flags.no_console ? nullptr : flags.console.open({router, addresses.gateway});
+  if (!console) co_return Failure(console.error());
 
   TaskGroup tasks;
   tasks.spawn(pool->feed(router.directory()));
@@ -56,6 +62,8 @@ void add_route_command(CLI::App& app, Action& chosen) {
       ->type_name("PATH");
   add_engine_key_file(command, flags->gateway.options.engine_key);
   flags->gateway.add_to(command, flags->router);
+  flags->console.add_to(command);
+  command.add_flag("--no-console", flags->no_console, "Open no admin port")->group("CONSOLE");
 }
 
 }  // namespace drover::cli

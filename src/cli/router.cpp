@@ -6,7 +6,10 @@
 #include <algorithm>
 
 #include <CLI/ExtraValidators.hpp>
+#include <fmt/ranges.h>
+#include <openssl/rand.h>
 
+#include "base/files.h"
 #include "cli/flags.h"
 #include "kube/config.h"
 #include "net/status_port.h"
@@ -15,10 +18,19 @@
 namespace drover::cli {
 namespace {
 
+// Set on the one-machine cluster, whose pods all have this machine's network.
+std::optional<std::string> shared_pod_address() { return environment_variable("DROVER_POD_IP"); }
+
 std::size_t default_threads() {
   cpu_set_t usable;
   if (::sched_getaffinity(0, sizeof usable, &usable) != 0) return 1;
   return std::clamp(CPU_COUNT(&usable), 1, 4);
+}
+
+std::string unguessable_word() {
+  std::array<unsigned char, 16> bytes{};
+  ensure(RAND_bytes(bytes.data(), bytes.size()) == 1, "the system has random numbers");
+  return fmt::format("{:02x}", fmt::join(bytes, ""));
 }
 
 // Waiting bodies get half of the budget, so that the queue's fair limits act before its blind one.
@@ -37,11 +49,13 @@ discovery::Directory::Options with_scraping(discovery::Directory::Options option
 
 }  // namespace
 
-std::string default_host() { return kube::in_pod() ? "" : "127.0.0.1"; }
+std::string default_host() {
+  return shared_pod_address().value_or(kube::in_pod() ? "" : "127.0.0.1");
+}
 
 Result<net::Listener> open_default_port(const net::HostPort& address, const CLI::Option& flag) {
   auto listener = net::Listener::open(address);
-  if (!listener && flag.empty() && !kube::in_pod())
+  if (!listener && flag.empty() && (!kube::in_pod() || shared_pod_address()))
     listener = net::Listener::open({address.host, 0});
   if (!listener) return wrap(listener.error(), flag.get_name());
   return listener;
@@ -74,6 +88,7 @@ Router::Router(const RouterFlags& flags, discovery::RouterConfig config,
       own_policy_(config.policy == nullptr),
       passthrough_(config.passthrough),
       kv_options_(std::move(config.kv)),
+      id_(unguessable_word()),
       log_(log::parse_level(flags.log_level).value_or(log::Level::info),
            flags.log_format == "json" ? log::Format::json : log::Format::text),
       balancer_(within_budget(std::move(config.flow), flags),
@@ -90,6 +105,7 @@ gateway::Gateway& Router::open_gateway(net::Listener listener, gateway::Options 
   options.max_body = flags_->max_body;
   options.max_buffered = flags_->max_buffered;
   options.kv = kv_options_;
+  options.explain_key = contact_.explain_key = unguessable_word();
   return gateway_.emplace(std::move(listener), std::move(options), balancer_, metrics_);
 }
 
@@ -113,13 +129,34 @@ Result<> Router::start(net::Listener status, const Addresses& addresses, net::Se
   const std::string url =
       fmt::format("{}://{}", options.tls ? "https" : "http", status.address().text());
   const net::Handler handler = net::status_handler(metrics_, [this] { return ready(); });
-  status_.emplace(guard ? guard(handler) : handler, std::move(options)).listen(std::move(status));
+  if (!guard && !options.tls) contact_.status = status.address();
+  const net::Handler with_figures = [this, handler](net::Exchange& exchange) {
+    const bool wanted = contact_.status && exchange.request().path() == routing::figures_path;
+    return wanted ? send_figures(exchange) : handler(exchange);
+  };
+  status_.emplace(guard ? guard(handler) : with_figures, std::move(options))
+      .listen(std::move(status));
   log::info("listening", {{"gateway", addresses.gateway},
                           {"picker", addresses.picker},
                           {"health", addresses.health},
                           {"metrics", url},
                           {"threads", flags_->threads}});
   return {};
+}
+
+std::string_view Router::version() { return DROVER_VERSION; }
+
+routing::Figures Router::figures() {
+  routing::Figures figures{.router = id_};
+  if (gateway_) gateway_->add_figures(figures.models);
+  if (picker_) picker_->add_figures(figures.models);
+  return figures;
+}
+
+Task<> Router::send_figures(net::Exchange& exchange) {
+  const net::Response page{.content_type = "application/json",
+                           .body = routing::format_figures(figures())};
+  co_await exchange.respond(page);
 }
 
 void Router::publish(const std::shared_ptr<const routing::RouteTable>& table) {

@@ -11,6 +11,7 @@
 #include "cli/routing_flags.h"
 #include "discovery/directory.h"
 #include "discovery/kv_events.h"
+#include "discovery/replica_report.h"
 #include "gateway/gateway.h"
 #include "picker/picker.h"
 
@@ -55,7 +56,7 @@ class Router {
     std::string health;
   };
 
-  // Once the doors are open.
+  // Once the doors are open. A port with a guard or TLS offers the console no figures.
   using Guard = std::function<net::Handler(net::Handler)>;
   Result<> start(net::Listener status, const Addresses& addresses, net::ServerOptions options = {},
                  const Guard& guard = {});
@@ -64,6 +65,10 @@ class Router {
   Metrics& metrics() { return metrics_; }
   bool has_door() const { return gateway_ || picker_; }
   discovery::Directory& directory() { return directory_; }
+
+  static std::string_view version();
+  const discovery::ConsoleContact& contact() const { return contact_; }
+  routing::Figures figures();
 
   std::function<void(const routing::RouteTable&)> on_table;  // Before the doors get it.
 
@@ -75,12 +80,15 @@ class Router {
  private:
   void publish(const std::shared_ptr<const routing::RouteTable>& table);
   Result<> ready() const;
+  Task<> send_figures(net::Exchange& exchange);
   Task<> drain_doors(bool& finished);
 
   const RouterFlags* flags_;
   bool own_policy_;
   bool passthrough_;
   std::optional<discovery::KvOptions> kv_options_;
+  std::string id_;
+  discovery::ConsoleContact contact_;
   StopSignals signals_;
   log::Writer log_;
   Metrics metrics_;

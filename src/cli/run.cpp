@@ -6,6 +6,7 @@
 #include "cli/capacity_flags.h"
 #include "cli/cluster_link.h"
 #include "cli/commands.h"
+#include "cli/console_flags.h"
 #include "cli/evaluation_flags.h"
 #include "cli/flags.h"
 #include "cli/gateway_flags.h"
@@ -28,20 +29,22 @@ struct RunFlags {
   RouterFlags router;
   GatewayFlags gateway;
   PickerFlags picker;
-  ClusterFlags cluster;
+  LinkFlags cluster;
   ModelFlags models;
   CapacityFlags capacity;
   ActuationFlags actuation;
   EvaluationFlags evaluation;
+  ConsoleFlags console;
   net::HostPort picker_listen{default_host(), 9002};
   const CLI::Option* picker_flag = nullptr;
   std::string ns;
-  std::vector<std::string> components{"gateway", "picker",    "pools",     "adapters",
-                                      "models",  "actuation", "evaluation"};
+  std::vector<std::string> components{"gateway", "picker",    "pools",      "adapters",
+                                      "models",  "actuation", "evaluation", "console"};
   std::string adapter_scheduler = "leastAdapters";
   std::vector<std::string> bare_names{"default"};
   std::string keys_secret;
   bool keys_optional = false;
+  bool without_pools = false;
 };
 
 routing::BareNamePolicy bare_name_policy(const std::vector<std::string>& namespaces) {
@@ -78,6 +81,14 @@ Result<net::HostPort> open_shared_picker(const RunFlags& flags, Router& router, 
   return chosen.open(router, std::move(*listener), tasks).transform([&](auto*) { return address; });
 }
 
+Result<std::shared_ptr<console::Console>> open_console(const RunFlags& flags, Router& router,
+                                                       const Router::Addresses& addresses,
+                                                       ClusterLink& link) {
+  if (!flags.runs("console")) return nullptr;
+  return flags.console.open(
+      {router, addresses.gateway, flags.evaluation.options.settings.gateway_url, &link});
+}
+
 Task<Result<>> run_on_cluster(const RunFlags& flags) {
   auto routing = flags.router.routing.resolve();
   if (!routing) co_return Failure(routing.error());
@@ -91,7 +102,8 @@ Task<Result<>> run_on_cluster(const RunFlags& flags) {
   if (!serving) co_return Failure(serving.error());
   const auto binding = flags.actuation.resolve();
   if (!binding) co_return Failure(binding.error());
-  if (auto fine = flags.evaluation.check(); !fine) co_return fine;
+  if (auto fine = flags.evaluation.check().and_then([&] { return flags.console.check(); }); !fine)
+    co_return fine;
   auto config =
       kube::load_config({.kubeconfig = flags.cluster.kubeconfig, .context = flags.cluster.context});
   if (!config) co_return Failure(config.error());
@@ -121,7 +133,7 @@ Task<Result<>> run_on_cluster(const RunFlags& flags) {
   if (auto started = flags.gateway.start(router, addresses); !started) co_return started;
 
   ClusterLink link(**client, router, flags.cluster, ns, picker);
-  if (flags.runs("pools") || picker)
+  if (flags.runs("pools") || (picker && !flags.without_pools))
     pools::add_controllers(link.manager(), {.routers = &link.roster()});
   std::optional<adapters::Controller> adapters;
   if (flags.runs("adapters")) {
@@ -150,6 +162,8 @@ Task<Result<>> run_on_cluster(const RunFlags& flags) {
         flags.evaluation.resolve({ns, flags.models.options.site.image, addresses.gateway}));
     gates.emplace(link.manager(), link.roster(), flags.cluster.lease_duration);
   }
+  const auto console = open_console(flags, router, addresses, link);
+  if (!console) co_return Failure(console.error());
   TaskGroup tasks;
   if (router.has_door()) tasks.spawn(discover(link, ns, router.directory()));
   tasks.spawn(link.follow());
@@ -181,7 +195,7 @@ void add_run_command(CLI::App& app, Action& chosen) {
   command.add_option("--components", flags->components, "The parts to run")
       ->delimiter(',')
       ->check(CLI::IsMember({"gateway", "picker", "pools", "adapters", "models", "capacity",
-                             "actuation", "evaluation"}));
+                             "actuation", "evaluation", "console"}));
   command
       .add_option(
           "--bare-names", flags->bare_names,
@@ -202,10 +216,15 @@ void add_run_command(CLI::App& app, Action& chosen) {
   flags->capacity.add_to(command);
   flags->actuation.add_to(command);
   flags->evaluation.add_to(command);
+  flags->console.add_to(command);
   flags->gateway.add_to(command, flags->router);
   flags->picker_flag =
       add_address(command, "--picker-listen", flags->picker_listen, "Where proxies reach ext_proc")
           ->group("PICKER");
+  command
+      .add_flag("--without-pools", flags->without_pools,
+                "Keep `picker` from bringing the component `pools` with it")
+      ->group("PICKER");
   flags->picker.add_to(command, flags->router);
 }
 

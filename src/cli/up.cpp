@@ -68,12 +68,14 @@ void print_cluster(const local::Folder& folder, const local::ClusterStatus& stat
     };
     const boost::json::object report{{"gateway", or_null(status.gateway)},
                                      {"metrics", or_null(status.metrics)},
+                                     {"console", or_null(status.console)},
                                      {"kubeconfig", folder.kubeconfig().native()},
                                      {"dir", folder.root().native()}};
     fmt::print("{}\n", boost::json::serialize(report));
   } else {
     fmt::print("The cluster is ready.\n");
     if (!status.gateway.empty()) fmt::print("  Gateway     {}\n", status.gateway);
+    if (!status.console.empty()) fmt::print("  Console     {}\n", status.console);
     if (!status.metrics.empty()) fmt::print("  Metrics     {}\n", status.metrics);
     fmt::print("  Kubeconfig  {}\n", folder.kubeconfig().native());
   }
@@ -153,9 +155,7 @@ void add_cluster_commands(CLI::App& app, Action& chosen) {
   up.add_flag("--allow-code", flags->allow_code,
               "Let evaluations that ask for it run downloaded code, as you");
   up.add_flag("--foreground", flags->foreground, "Stay until Ctrl-C, then stop the cluster");
-  up.add_option("-o,--output", flags->output, "text or json")->check([](const std::string& format) {
-    return format == "text" || format == "json" ? "" : "must be text or json";
-  });
+  add_output(up, flags->output);
 
   CLI::App& down =
       add_command(app, chosen, "down", "Stop that cluster, and keep its objects",

@@ -106,6 +106,7 @@ Result<Folder> Folder::at(const Path& path) {
   folder.preferences_ = {.api_port = stored<std::uint16_t>(*manifest, "apiPort"),
                          .gateway_port = stored<std::uint16_t>(*manifest, "gatewayPort"),
                          .metrics_port = stored<std::uint16_t>(*manifest, "metricsPort"),
+                         .console_port = stored<std::uint16_t>(*manifest, "consolePort"),
                          .pod_network = stored<std::uint8_t>(*manifest, "podNetwork")};
   return folder;
 }
@@ -149,6 +150,7 @@ Result<> Folder::save(const Preferences& preferences) const {
                                      {"apiPort", preferences.api_port},
                                      {"gatewayPort", preferences.gateway_port},
                                      {"metricsPort", preferences.metrics_port},
+                                     {"consolePort", preferences.console_port},
                                      {"podNetwork", preferences.pod_network}};
   const std::string text = boost::json::serialize(manifest) + '\n';
   if (read_file(root_ / manifest_name).value_or("") == text) return {};
@@ -161,6 +163,7 @@ std::optional<ClusterStatus> Folder::status() const {
   return ClusterStatus{.ready = stored<bool>(*object, "ready"),
                        .gateway = stored<std::string>(*object, "gateway"),
                        .metrics = stored<std::string>(*object, "metrics"),
+                       .console = stored<std::string>(*object, "console"),
                        .pids = stored<std::map<std::string, pid_t>>(*object, "pids")};
 }
 
@@ -168,6 +171,7 @@ Result<> Folder::publish(const ClusterStatus& status) const {
   const boost::json::object object{{"ready", status.ready},
                                    {"gateway", status.gateway},
                                    {"metrics", status.metrics},
+                                   {"console", status.console},
                                    {"pids", boost::json::value_from(status.pids)}};
   return write_file(root_ / status_name, boost::json::serialize(object) + '\n');
 }

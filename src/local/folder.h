@@ -29,6 +29,7 @@ struct Preferences {
   std::uint16_t api_port = 0;
   std::uint16_t gateway_port = 0;
   std::uint16_t metrics_port = 0;
+  std::uint16_t console_port = 0;
   std::uint8_t pod_network = 0;  // The N of 127.N.0.0/16.
 };
 
@@ -37,6 +38,7 @@ struct ClusterStatus {
   bool ready = false;
   std::string gateway;  // URLs; empty for what does not run.
   std::string metrics;
+  std::string console;
   std::map<std::string, pid_t> pids;  // By part, and "supervisor".
 };
 

@@ -74,6 +74,7 @@ Result<Layout> lay_out(const Folder& folder, const ClusterOptions& options,
 
   // Those with a previous port come first, so that none of our own free ports can land on it.
   std::vector<std::uint16_t*> ports{&kept.api_port, &layout.etcd_port, &layout.node_port};
+  if (options.runs_console()) ports.insert(ports.begin() + 1, &kept.console_port);
   if (options.runs_drover()) ports.insert(ports.begin() + 1, &kept.metrics_port);
   for (std::uint16_t* port : ports) {
     const auto taken = reservations.port(std::string(loopback), {*port, 0});
@@ -85,6 +86,7 @@ Result<Layout> lay_out(const Folder& folder, const ClusterOptions& options,
 
   layout.api_port = kept.api_port;
   layout.metrics_port = options.runs_drover() ? kept.metrics_port : 0;
+  layout.console_port = options.runs_console() ? kept.console_port : 0;
   layout.pod_network = kept.pod_network = *network;
   return folder.save(kept).transform([&] { return layout; });
 }
@@ -176,6 +178,10 @@ Command drover_command(const Layout& layout) {
                            "--namespace", "drover-system", "--api-keys-secret", "drover-api-keys",
                            "--api-keys-optional", "--model-cache-dir", layout.folder.models()},
                   .directory = layout.folder.root()};
+  if (layout.console_port != 0) {
+    command.argv.insert(command.argv.end(),
+                        {"--admin-listen", fmt::format("{}:{}", loopback, layout.console_port)});
+  }
   if (layout.gateway.port != 0) {
     command.argv.insert(command.argv.end(), {"--listen", layout.gateway.text()});
   }

@@ -20,6 +20,7 @@ struct Layout {
   std::uint16_t api_port = 0;
   std::uint16_t node_port = 0;
   std::uint16_t metrics_port = 0;  // 0 if Drover does not run.
+  std::uint16_t console_port = 0;  // Likewise for its console.
   net::HostPort gateway;           // Its port is 0 if it does not run.
   std::uint8_t pod_network = 0;
 };

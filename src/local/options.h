@@ -24,6 +24,9 @@ struct ClusterOptions {
   bool runs_gateway() const {
     return components.empty() || std::ranges::contains(components, "gateway");
   }
+  bool runs_console() const {
+    return components.empty() || std::ranges::contains(components, "console");
+  }
 };
 
 }  // namespace drover::local

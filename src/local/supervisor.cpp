@@ -37,6 +37,7 @@ class Supervisor {
         journal_(layout_.folder.log("supervisor")),
         status_{.gateway = url_of(layout_.gateway),
                 .metrics = url_of({std::string(loopback), layout_.metrics_port}),
+                .console = url_of({std::string(loopback), layout_.console_port}),
                 .pids = {{"supervisor", ::getpid()}}} {}
 
   // Returns when the cluster should stop.

@@ -147,6 +147,7 @@ def test_up_on_a_running_cluster_only_reports_it(cluster):
     assert report == {
         "gateway": None,
         "metrics": None,
+        "console": None,
         "kubeconfig": cluster.kubeconfig,
         "dir": str(cluster.dir),
     }
@@ -227,7 +228,7 @@ def test_drovers_account_can_do_only_what_it_needs(cluster):
     granted = [
         "watch pods -A",
         "list inferencepools -A",
-        "update leases",
+        "update leases/drover-models",
         "get secrets -A",
         "patch pods -A",
         "create pods -A",  # Providers and launchers.
@@ -243,7 +244,7 @@ def test_drovers_account_can_do_only_what_it_needs(cluster):
         "update leases -n default",
         "patch nodes",
         "patch nodepools",
-        "patch configmaps/other",
+        "delete configmaps/other",
     ]
     assert [question for question in granted + denied if allowed(question)] == granted
 

@@ -68,6 +68,8 @@ MODEL = "tiny-one"
 def test_it_prints_an_answer_and_a_curl_line_that_works(cluster, gateway, printed):
     assert re.search(r"capital of France\?\n ?\w+ \w+", printed)
     assert f"{gateway.url}/v1" in printed
+    assert cluster.console in printed
+    assert b"<title>Drover" in Client(cluster.console).request(path="/").body
     assert cluster.kubeconfig in printed
     [curl] = re.findall(r"^  (curl .*)$", printed, re.MULTILINE)
     assert '"chat.completion"' in run(*shlex.split(curl), "--silent", "--fail", "--noproxy", "*")

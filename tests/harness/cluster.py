@@ -28,6 +28,7 @@ class Cluster:
         self.catalog = dict(itertools.pairwise(up_args)).get("--catalog")
         self.gateway = None
         self.metrics = None
+        self.console = None
 
     def __enter__(self):
         return self.up()
@@ -39,6 +40,7 @@ class Cluster:
         report = json.loads(run(DROVER, "up", "--dir", self.dir, "-o", "json", *self.up_args))
         self.gateway = report["gateway"]
         self.metrics = report["metrics"]
+        self.console = report.get("console")
         return self
 
     def down(self):
