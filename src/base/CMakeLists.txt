@@ -10,4 +10,5 @@ drover_library(base SOURCES
   quantity.cpp
   signals.cpp
   text.cpp
-  yaml.cpp)
+  yaml.cpp
+  plain_text.cpp)

@@ -68,7 +68,8 @@ void add_plan_command(CLI::App& app, Action& chosen) {
                   "Instance types and prices, in the format of Karpenter's KWOK provider")
       ->required()
       ->type_name("FILE");
-  command.add_option("-o,--output", flags->output)->check(CLI::IsMember({"text", "json"}));
+  command.add_option("-o,--output", flags->output, "The format")
+      ->check(CLI::IsMember({"text", "json"}));
   command.add_flag("--fail-on-unplaced", flags->fail_on_unplaced,
                    "Exit with 1, after the plan, if a pod has no place");
 }

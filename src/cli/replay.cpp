@@ -86,7 +86,8 @@ void add_report_flags(CLI::App& command, ReplayFlags& flags) {
   command.add_option("--plot", flags.options.plot, "Draw the times to first token")
       ->type_name("FILE.svg")
       ->default_str("");
-  command.add_option("-o,--output", flags.output)->check(CLI::IsMember({"text", "json"}));
+  command.add_option("-o,--output", flags.output, "The format")
+      ->check(CLI::IsMember({"text", "json"}));
 }
 
 Result<std::string> replay_key(const std::string& file) {

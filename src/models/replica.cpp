@@ -28,35 +28,6 @@ std::optional<Objection> loader_report(const StateDetail& exit) {
                    std::string(kube::string_at(*report, "/message"))};
 }
 
-std::optional<Objection> container_trouble(const ContainerStatus& container, const Pod& pod) {
-  const StateDetail waiting = container.state.waiting.value_or(StateDetail());
-  if (waiting.reason.contains("Image")) {
-    return Objection{"ImagePullFailed",
-                     fmt::format("the image {} of the container {} cannot be pulled",
-                                 container.image, container.name)};
-  }
-  const bool is_loader = container.name.starts_with(workload::loader_name);
-  Objection trouble{.reason = is_loader ? "DownloadFailed" : "EngineCrashing"};
-  // While it is tried again, the last failure stands.
-  const auto& exit =
-      container.state.terminated ? container.state.terminated : container.last_state.terminated;
-  if (waiting.reason.ends_with("Error") ||
-      (exit && exit->reason == "StartError" && !container.ready)) {
-    trouble.message =
-        fmt::format("the container {} cannot start: {}", container.name,
-                    waiting.reason.ends_with("Error") ? waiting.message : exit->message);
-    return trouble;
-  }
-  if (container.ready || !exit || (exit->exit_code == 0 && container.name != workload::runner_name))
-    return std::nullopt;
-  if (auto report = is_loader ? loader_report(*exit) : std::nullopt) return report;
-  // Its log is not quoted, since engines print their arguments, keys included.
-  trouble.message = fmt::format(
-      "{0} exited with code {1} ({2}); see kubectl logs -n {3} {4} -c {0}", container.name,
-      exit->exit_code, exit->reason, pod.metadata.ns, pod.metadata.name);
-  return trouble;
-}
-
 void note_unbound(Replica& replica, const Pod& pod, const Patience& patience, WallTime settled) {
   if (replica.state == Replica::State::unplaceable) return;
   replica.state = Replica::State::waiting;
@@ -131,6 +102,35 @@ void note_evictions(std::vector<Replica>& replicas, const Pods& pods) {
 }
 
 }  // namespace
+
+std::optional<Objection> container_trouble(const ContainerStatus& container, const Pod& pod) {
+  const StateDetail waiting = container.state.waiting.value_or(StateDetail());
+  if (waiting.reason.contains("Image")) {
+    return Objection{"ImagePullFailed",
+                     fmt::format("the image {} of the container {} cannot be pulled",
+                                 container.image, container.name)};
+  }
+  const bool is_loader = container.name.starts_with(workload::loader_name);
+  Objection trouble{.reason = is_loader ? "DownloadFailed" : "EngineCrashing"};
+  // While it is tried again, the last failure stands.
+  const auto& exit =
+      container.state.terminated ? container.state.terminated : container.last_state.terminated;
+  if (waiting.reason.ends_with("Error") ||
+      (exit && exit->reason == "StartError" && !container.ready)) {
+    trouble.message =
+        fmt::format("the container {} cannot start: {}", container.name,
+                    waiting.reason.ends_with("Error") ? waiting.message : exit->message);
+    return trouble;
+  }
+  if (container.ready || !exit || (exit->exit_code == 0 && container.name != workload::runner_name))
+    return std::nullopt;
+  if (auto report = is_loader ? loader_report(*exit) : std::nullopt) return report;
+  // Its log is not quoted, since engines print their arguments, keys included.
+  trouble.message = fmt::format(
+      "{0} exited with code {1} ({2}); see kubectl logs -n {3} {4} -c {0}", container.name,
+      exit->exit_code, exit->reason, pod.metadata.ns, pod.metadata.name);
+  return trouble;
+}
 
 std::optional<Objection> trouble_with(const Pod& pod) {
   for (const auto* list : {&pod.status.init_container_statuses, &pod.status.container_statuses}) {

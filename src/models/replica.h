@@ -46,6 +46,8 @@ struct Patience {
 using Pods = std::vector<std::shared_ptr<const Pod>>;
 using NodeLabels = std::function<const kube::Labels*(const std::string& node)>;
 
+std::optional<workload::Objection> container_trouble(const ContainerStatus& container,
+                                                     const Pod& pod);
 std::optional<workload::Objection> trouble_with(const Pod& pod);
 
 // From the pods of one workload, by group and then by name.

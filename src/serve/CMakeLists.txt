@@ -1,3 +1,3 @@
 drover_library(serve
-  USES api artifacts engine workload
+  USES api artifacts engine overview workload
   SOURCES choice.cpp manifests.cpp model.cpp progress.cpp serve.cpp)

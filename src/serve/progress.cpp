@@ -4,25 +4,25 @@
 #include <array>
 
 #include "api/pod.h"
+#include "api/standby.h"
 #include "base/async.h"
+#include "base/plain_text.h"
 #include "base/text.h"
 #include "kube/json_text.h"
-#include "kube/requests.h"
-#include "net/client.h"
+#include "overview/pod.h"
 #include "serve/manifests.h"
 #include "workload/marks.h"
+#include "workload/render.h"
 
 namespace drover::serve {
 namespace {
 
 using kube::string_at;
+using overview::items_at;
 
 // The controller may see the Playground before its model, and says so for a moment.
 constexpr Duration failure_must_last = 2s;
 constexpr Duration silence_is_odd = 15s;
-constexpr Duration log_timeout = 5s;
-constexpr std::size_t most_log_bytes = 1U << 20U;
-constexpr std::string_view loader_container = "model-loader";
 
 struct PodTrouble {
   std::string_view reason;
@@ -56,17 +56,10 @@ bool is_of_revision(const boost::json::value& pod, std::string_view revision) {
   });
 }
 
-bool has_stumbled(const boost::json::value& container) {
-  const std::string_view waits_for = string_at(container, "/state/waiting/reason");
-  const std::string_view ended = string_at(container, "/state/terminated/reason");
-  return waits_for.contains("Image") || (!ended.empty() && ended != "Completed") ||
-         !string_at(container, "/lastState/terminated/reason").empty();
-}
-
-bool is_started_loader(const boost::json::value& container) {
-  return string_at(container, "/name") == loader_container &&
-         !(string_at(container, "/state/running/startedAt").empty() &&
-           string_at(container, "/state/terminated/reason").empty());
+bool has_started_loader(const overview::Pod& pod) {
+  return std::ranges::any_of(pod.status.init_container_statuses, [](const auto& container) {
+    return container.name == workload::loader_name && !container.state.waiting;
+  });
 }
 
 struct Census {
@@ -78,30 +71,17 @@ struct Census {
   std::string last_words;  // Of an engine that exited.
 };
 
-void count_pod(const boost::json::value& pod, Census& census) {
-  const auto conditions = items_at(pod, "/status/conditions");
-  const auto first = items_at(pod, "/status/initContainerStatuses");
-  const auto main = items_at(pod, "/status/containerStatuses");
-  const std::string_view name = string_at(pod, "/metadata/name");
-  if (std::ranges::any_of(first, is_started_loader) && census.loading.empty())
-    census.loading = name;
-  if (has_item(conditions, "/type", "Ready", "/status", "True")) {
+void count_pod(const overview::Pod& pod, Census& census) {
+  if (has_started_loader(pod) && census.loading.empty()) census.loading = pod.metadata.name;
+  if (pod.is_ready()) {
     ++census.ready;
     return;
   }
-  census.stumbled = census.stumbled || std::ranges::any_of(first, has_stumbled) ||
-                    std::ranges::any_of(main, has_stumbled);
-  for (const boost::json::value& container : main) {
-    const std::string_view words = trim(string_at(container, "/lastState/terminated/message"));
-    if (!words.empty()) census.last_words = fmt::format("Its last lines were:\n{}", words);
-  }
-  for (const boost::json::value& condition : conditions) {
-    if (string_at(condition, "/type") == "PodScheduled" &&
-        string_at(condition, "/status") == "False") {
-      census.obstacle =
-          fmt::format("; waiting for a machine: {}", string_at(condition, "/message"));
-    }
-  }
+  census.stumbled = census.stumbled || pod.has_stumbled();
+  if (const std::string words = pod.last_words(); !words.empty())
+    census.last_words = fmt::format("Its last lines were:\n{}", words);
+  if (const std::string verdict = pod.why_unscheduled(); !verdict.empty())
+    census.obstacle = fmt::format("; waiting for a machine: {}", verdict);
 }
 
 std::string failure_in(const api::Playground& playground, const Census& census) {
@@ -125,10 +105,11 @@ class LoaderLog {
   explicit LoaderLog(const Followed& followed) : followed_(&followed) {}
 
   Task<> catch_up(std::string pod) {
-    const auto path = kube::object_path(api::Pod::resource, {followed_->playground.ns, pod}, "log");
-    if (pod.empty() || !path) co_return;
-    const std::string log = co_await fetch(
-        fmt::format("{}?container={}&limitBytes={}", *path, loader_container, most_log_bytes));
+    if (pod.empty()) co_return;
+    const overview::LogSource source{{followed_->playground.ns, std::move(pod)},
+                                     std::string(workload::loader_name)};
+    // Progress is a courtesy, so a log that we may not read is just empty.
+    const std::string log = co_await overview::fetch_log(followed_->transport, source, 0);
     const std::string whole_lines = log.substr(0, log.rfind('\n') + 1);
     if (whole_lines.empty()) co_return;
     // Another pod, or another try, has another log.
@@ -142,21 +123,6 @@ class LoaderLog {
   }
 
  private:
-  // Progress is a courtesy, so a log that we may not read is just empty.
-  Task<std::string> fetch(std::string target) {
-    const net::Request request{.target = std::move(target)};
-    auto reply = co_await followed_->transport->send(request, log_timeout);
-    std::string log;
-    if (!reply || (*reply)->status != 200) co_return log;
-    const Instant deadline = now() + log_timeout;
-    while (log.size() < most_log_bytes) {
-      const auto piece = co_await (*reply)->read(deadline);
-      if (!piece || piece->empty()) break;
-      log += *piece;
-    }
-    co_return log;
-  }
-
   const Followed* followed_;
   std::string shown_;
 };
@@ -184,28 +150,18 @@ Task<kube::ApiResult<Look>> look_at(const Followed* followed) {
 
 }  // namespace
 
-std::span<const boost::json::value> items_at(const boost::json::value& value,
-                                             std::string_view pointer) {
-  boost::system::error_code absent;
-  const boost::json::value* found = value.find_pointer(pointer, absent);
-  if (found == nullptr || !found->is_array()) return {};
-  return {found->get_array().data(), found->get_array().size()};
-}
-
 Standing standing_of(const api::Playground& playground, std::span<const boost::json::value> pods,
                      std::string_view revision) {
   Census census;
-  for (const boost::json::value& pod : pods) {
-    if (!string_at(pod, "/metadata/deletionTimestamp").empty()) continue;
-    // An evicted pod stays, as either of these, until the garbage collector wants the room.
-    const std::string_view phase = string_at(pod, "/status/phase");
+  for (const boost::json::value& object : pods) {
+    const Result<overview::Pod> pod = overview::Pod::read(object);
+    if (!pod || pod->metadata.deletion_timestamp) continue;
     // Of a replica that sleeps, the requester counts until it has a node, and then the provider.
-    const bool is_requester = !string_at(pod, "/metadata/annotations/drover.dev~1engine").empty();
-    if (is_requester && !string_at(pod, "/spec/nodeName").empty()) continue;
-    if (string_at(pod, "/metadata/labels/dual-pods.llm-d.ai~1sleeping") == "true") continue;
-    if (is_requester || is_of_revision(pod, revision)) {
-      count_pod(pod, census);
-    } else if (phase != "Failed" && phase != "Succeeded") {
+    if (pod->is_requester && !pod->spec.node_name.empty()) continue;
+    if (pod->label(api::standby::sleeping_label) == "true") continue;
+    if (pod->is_requester || is_of_revision(object, revision)) {
+      count_pod(*pod, census);
+    } else if (!pod->has_ended()) {  // An evicted pod stays until its room is wanted.
       ++census.old;
     }
   }
@@ -235,10 +191,13 @@ Task<Result<int>> follow(Followed followed) {
     said = standing.state;
     if (standing.serves) co_return look->playground.spec.replicas;
     if (standing.failure.empty()) last_sound = now();
-    if (now() >= last_sound + failure_must_last) co_return fail("{}", standing.failure);
+    const std::string pointer = fmt::format("For more: drover explain {}::{}",
+                                            followed.playground.ns, followed.playground.name);
+    if (now() >= last_sound + failure_must_last)
+      co_return fail("{}\n{}", printable_lines(standing.failure), pointer);
     if (now() >= followed.deadline) {
-      co_return fail(Cause::timeout, "timed out: {}",
-                     standing.failure.empty() ? said : standing.failure);
+      co_return fail(Cause::timeout, "timed out: {}\n{}",
+                     printable_lines(standing.failure.empty() ? said : standing.failure), pointer);
     }
     co_await sleep_for(now() < start + 10s ? 150ms : 1000ms);
   }

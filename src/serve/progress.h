@@ -12,10 +12,6 @@ namespace drover::serve {
 
 using Say = std::function<void(std::string_view line)>;
 
-// The list at a JSON Pointer; empty if there is none.
-std::span<const boost::json::value> items_at(const boost::json::value& value,
-                                             std::string_view pointer);
-
 struct Standing {
   bool serves = false;
   std::string state;    // For the user, who is told when it changes.

@@ -11,6 +11,7 @@
 #include "kube/transport.h"
 #include "net/client.h"
 #include "net/tls.h"
+#include "overview/pod.h"
 
 namespace drover::serve {
 namespace {
@@ -111,7 +112,7 @@ Task<Result<>> check_sole_claim(kube::Client* client, kube::Key ours) {
 // Under which name a gateway's /v1/models has that model, or "".
 std::string id_in_list(std::string_view body, std::string_view full_name) {
   const boost::json::value page = kube::parse_json(body).value_or(nullptr);
-  for (const boost::json::value& card : items_at(page, "/data")) {
+  for (const boost::json::value& card : overview::items_at(page, "/data")) {
     if (kube::string_at(card, "/full_name") == full_name) {
       return std::string(kube::string_at(card, "/id"));
     }
