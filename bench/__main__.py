@@ -11,13 +11,30 @@ from bench.capacity.claims import SUITE as CLAIMS
 from bench.capacity.price import SUITE as PLAN_PRICE
 from bench.capacity.speed import SUITE as PLAN_SPEED
 from bench.evaluation.live import SUITE as SPARE
+from bench.evaluation.queued import SUITE as EVALUATION
+from bench.faults.run import SUITE as FAULTS
 from bench.gateway.run import SUITE as GATEWAY
 from bench.picker.run import SUITE as PICKER
 from bench.processes import describe_machine
 from bench.routing.run import SUITE as ROUTING
+from bench.scale.size import SUITE as SCALE
+from bench.scale.soak import SUITE as SOAK
 from bench.suite import BenchError
 
-_ALL = [GATEWAY, PICKER, ROUTING, ADAPTERS, PLAN_SPEED, PLAN_PRICE, CLAIMS, WAKING, SHARING, SPARE]
+_ALL = [
+    GATEWAY,
+    PICKER,
+    ROUTING,
+    ADAPTERS,
+    PLAN_SPEED,
+    PLAN_PRICE,
+    CLAIMS,
+    WAKING,
+    SHARING,
+    EVALUATION,
+    SPARE,
+]
+_ALL += [FAULTS, SCALE, SOAK]
 SUITES = {suite.name: suite for suite in _ALL}
 
 

@@ -27,7 +27,7 @@ COMPONENTS = "gateway,picker,adapters,models,evaluation"
 
 # It shows a bar, and then waits for a file that tells it how to end.
 STAND_IN = r"""#!/bin/sh
-while [ $# -gt 0 ]; do [ "$1" = --output_path ] && out=$2; shift; done
+for word; do case $word in --output_path=*) out=${word#*=} ;; esac; done
 echo started >>"$SCRIPT.starts"
 bar() { printf 'Requesting API:  %s%%|#| %s/10 [00:01<00:01,  5.00it/s]\n' "$1"0 "$1" >&2; }
 bar 5
@@ -39,7 +39,7 @@ read -r score <"$SCRIPT"
 [ "$score" = fail ] && echo "ValueError: the stand-in was told to fail" >&2 && exit 1
 mkdir -p "$out/model"
 echo "{\"results\": {\"sums\": {\"exact_match,none\": $score}}, \"lm_eval_version\": \"stand-in\"}" \
-  >"$out/model/results_1.json"
+  >"$out/model/results_$$.json"
 """
 
 
@@ -144,6 +144,14 @@ class Lab(Flock):
             return status
 
         return eventually(look, timeout, what=f"the job {name} to be {state}")
+
+    def await_asked(self, name, adder, prompts):
+        def look():
+            if (status := self.status(name)).get("state") == "Complete":
+                raise RuntimeError(f"{name} has ended: {status}")
+            return len(adder.asked) == prompts
+
+        eventually(look, 180, what=f"{prompts} prompts of {name}")
 
     def await_bar(self, name, count="5/10"):
         def shows(status):
