@@ -16,6 +16,10 @@ void ModelFlags::add_to(CLI::App& command) {
                    "How long a busy model that scales to zero keeps GPUs that another waits for"),
       command.add_option("--model-cache-dir", options.site.cache_dir,
                          "Where each node keeps downloaded models; empty for nowhere"),
+      command
+          .add_option("--model-cache-user", options.site.cache_user,
+                      "The user as which loaders write there, unless their pod chooses one")
+          ->type_name("UID"),
       add_size(command, "--model-cache-size", cache_size,
                "The most that a node keeps there for each namespace")};
   for (CLI::Option* option : added) option->group("MODELS");
@@ -29,6 +33,9 @@ Result<models::Controller::Options> ModelFlags::resolve(bool managed) const {
   if (chosen.scaling.turn < 1s) return fail("--model-turn: it must be at least 1s");
   if (!chosen.site.cache_dir.empty() && !chosen.site.cache_dir.starts_with('/'))
     return fail("--model-cache-dir: {:?} is not an absolute path", chosen.site.cache_dir);
+  if (const auto user = chosen.site.cache_user;
+      user && *user != std::clamp<std::int64_t>(*user, 0, INT32_MAX))
+    return fail("--model-cache-user: it must be a user's number");
   chosen.site.cache_size = Quantity(static_cast<std::int64_t>(cache_size));
   chosen.site.managed = managed;
   return chosen;

@@ -16,4 +16,5 @@ drover_library(models USES workload cluster SOURCES
   scaling/observe.cpp
   scaling/plan.cpp
   scaling/scaler.cpp
-  scaling/victims.cpp)
+  scaling/victims.cpp
+  image.cpp)

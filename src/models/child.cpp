@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "kube/json_text.h"
+#include "models/replica.h"
 #include "workload/marks.h"
 #include "workload/render.h"
 
@@ -35,6 +36,17 @@ std::string refusal_in(const boost::json::value& conditions) {
   return "";
 }
 
+// Of several hosts, the leader's. Its workers may have no container of ours.
+const boost::json::value& template_in(const boost::json::value& workload) {
+  const auto& leader = value_at(workload, "/spec/leaderWorkerTemplate/leaderTemplate");
+  return leader.is_object() ? leader : value_at(workload, "/spec/template");
+}
+
+std::string revision_in(const boost::json::value& pod) {
+  const auto annotations = kube::decode<kube::Labels>(value_at(pod, "/metadata/annotations"));
+  return annotations ? std::string(kube::value_of(*annotations, revision_key)) : "";
+}
+
 }  // namespace
 
 Result<Child> Child::read(const kube::Resource& resource, const boost::json::value& object) {
@@ -53,6 +65,8 @@ Result<Child> Child::read(const kube::Resource& resource, const boost::json::val
       .replicas = count("/spec/replicas"),
       .ready = count("/status/readyReplicas"),
       .spares_no_replica = value_at(object, "/spec/strategy/rollingUpdate/maxUnavailable") == 0,
+      .revision = revision_in(template_in(object)),
+      .image = std::string(workload::site_image_in(template_in(object))),
       .refusal = refusal_in(value_at(object, "/status/conditions"))};
 }
 

@@ -38,6 +38,8 @@ struct Child {
   std::int32_t replicas = 0;
   std::int32_t ready = 0;
   bool spares_no_replica = false;  // Its updates keep every replica available.
+  std::string revision;            // Of its pod template.
+  std::string image;               // Drover's, as that names it.
   std::string refusal;             // Why its pods cannot be created.
 };
 using Children = std::vector<std::shared_ptr<const Child>>;

@@ -84,8 +84,7 @@ bool is_within(const api::ResourceList& wanted, const api::ResourceList& had) {
 
 void stamp_pods(Lane& lane) {
   workload::Tier& tier = *lane.tier;
-  const boost::json::object leader = tier.leader.value_or(tier.worker);
-  lane.revision = digest_of(boost::json::array{tier.worker, leader});
+  lane.revision = revision_of(tier);
   lane.placement = placement_of(tier);
   for (boost::json::object* pod : {&tier.worker, tier.leader ? &*tier.leader : nullptr}) {
     if (pod == nullptr) continue;
@@ -97,6 +96,10 @@ void stamp_pods(Lane& lane) {
 }
 
 }  // namespace
+
+std::string revision_of(const workload::Tier& tier) {
+  return digest_of(boost::json::array{tier.worker, tier.leader.value_or(tier.worker)});
+}
 
 bool Lane::fits_in_place_of(const Replica& replica) const {
   if (replica.placement == placement) return true;

@@ -52,6 +52,9 @@ struct Lane {
   std::optional<Setback> setback;
 };
 
+// What the pods of a lane with this tier will have as `revision_key`.
+std::string revision_of(const workload::Tier& tier);
+
 // Tiers first, best first. A workload stays with its flavors when their order changes. Replicas are
 // left for the caller to fill in.
 std::vector<Lane> lanes_for(const kube::ObjectMeta& service, std::vector<workload::Tier> tiers,

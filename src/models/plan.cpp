@@ -5,6 +5,7 @@
 
 #include "api/service.h"
 #include "api/standby.h"
+#include "models/image.h"
 #include "models/objects.h"
 #include "models/sleepers.h"
 #include "workload/marks.h"
@@ -88,6 +89,7 @@ Checked<std::vector<Lane>> checked_lanes(const ServiceSeen& seen, const Demand& 
         "a replica of several hosts needs LeaderWorkerSet "
         "(leaderworkerset.x-k8s.io/v1), which is not installed or may not be listed");
   }
+  keep_running_images(*tiers, seen, *models);
   std::vector<Lane> lanes = observe_lanes(seen, std::move(*tiers), demand);
   return check_flavors_in_use(lanes, service.spec, *models->front()).transform([&] {
     return std::move(lanes);

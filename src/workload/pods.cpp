@@ -67,6 +67,21 @@ void offer_entries(json::object& parent, std::string_view key, const json::array
   for (const json::value& each : entries) offer_entry(array_in(parent, key), each.get_object());
 }
 
+bool chooses_its_user(const json::object& pod_or_container) {
+  const json::value* given = pod_or_container.if_contains("securityContext");
+  const json::object* context = given != nullptr ? given->if_object() : nullptr;
+  return context != nullptr &&
+         (context->contains("runAsUser") || context->contains("runAsNonRoot"));
+}
+
+json::object as_cache_user(json::object loader, const json::object& spec, const Recipe& recipe) {
+  const Site& site = recipe.site;
+  if (site.cache_user && !site.cache_dir.empty() && recipe.wishes.uses_cache.value_or(true) &&
+      !chooses_its_user(spec) && !chooses_its_user(loader))
+    object_in(loader, "securityContext")["runAsUser"] = *site.cache_user;
+  return loader;
+}
+
 Checked<> equip_runner(json::object& spec, const Recipe& recipe, bool serves) {
   json::object* found = find_entry(array_in(spec, "containers"), runner_name);
   if (found == nullptr) return {};
@@ -86,7 +101,7 @@ Checked<> equip_runner(json::object& spec, const Recipe& recipe, bool serves) {
   }
 
   json::object install = init_container(
-      "drover-install", json::array{"drover", "install", program_dir}, runner, recipe.site);
+      installer_name, json::array{"drover", "install", program_dir}, runner, recipe.site);
   array_in(install, "volumeMounts").push_back(mount(program_volume, program_dir, false));
   // Sidecars that the template starts first, such as a proxy, stay first. The rest find the
   // weights.
@@ -95,7 +110,8 @@ Checked<> equip_runner(json::object& spec, const Recipe& recipe, bool serves) {
                     return kube::string_at(each, "/restartPolicy") != "Always";
                   }));
   put_entry(all, std::move(install));
-  for (const json::value& each : loading->init_containers) put_entry(all, each.get_object());
+  for (const json::value& each : loading->init_containers)
+    put_entry(all, as_cache_user(each.get_object(), spec, recipe));
   for (const json::value& each : own) put_entry(all, each.get_object());
   own = std::move(all);
   offer_entries(spec, "volumes", loading->volumes);
@@ -178,6 +194,17 @@ std::int32_t serving_port(const api::InferenceService& service) {
     numbers.push_back(kube::decode<api::ContainerPort>(each).value().container_port);
   return numbers.empty() || std::ranges::contains(numbers, engine_port) ? engine_port
                                                                         : numbers.front();
+}
+
+std::string_view site_image_in(const json::value& pod) {
+  for (int index = 0;; ++index) {
+    const std::string entry = fmt::format("/spec/initContainers/{}/", index);
+    const std::string_view name = kube::string_at(pod, entry + "name");
+    if (name == installer_name) return kube::string_at(pod, entry + "image");
+    if (name.empty()) break;
+  }
+  const bool is_requester = kube::string_at(pod, "/spec/containers/0/command/1") == "requester";
+  return is_requester ? kube::string_at(pod, "/spec/containers/0/image") : "";
 }
 
 Checked<std::vector<Tier>> tiers_for(const api::InferenceService& service, const Models& models,

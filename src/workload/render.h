@@ -19,6 +19,7 @@ inline constexpr std::int32_t most_replicas = 10'000;
 
 // Containers.
 inline constexpr std::string_view runner_name = "model-runner";
+inline constexpr std::string_view installer_name = "drover-install";
 inline constexpr std::string_view loader_name = "model-loader";
 inline constexpr std::string_view sidecar_name = "drover-sidecar";
 
@@ -30,6 +31,7 @@ struct Site {
   std::string image = "drover";  // Holds Drover's package.
   std::string cache_dir;         // On each node. Empty means no cache.
   Quantity cache_size;
+  std::optional<std::int64_t> cache_user;  // Of loaders that write there, unless their pod says.
   std::string scheduler_name;
   bool managed = false;  // Whether pods wait for `capacity`, unless their Service says.
 };
@@ -61,5 +63,8 @@ struct Tier {
 // Best first, and never empty. Managed or multi-host, each flavor has a tier of its own.
 Checked<std::vector<Tier>> tiers_for(const api::InferenceService& service, const Models& models,
                                      const Site& site);
+
+// The `Site::image` with which a tier's pod template was made, or "" if it names none.
+std::string_view site_image_in(const boost::json::value& pod);
 
 }  // namespace drover::workload
