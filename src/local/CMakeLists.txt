@@ -33,4 +33,17 @@ drover_library(local USES api base catalog kube net provider SOURCES
   supervisor.cpp
   values.cpp
   volumes.cpp
-  gpus.cpp)
+  gpus.cpp
+  rights.cpp)
+
+# The chart's rules are the only ones, so `drover up` carries a copy of them.
+file(GLOB rights CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/deploy/helm/drover/rights/*.yaml")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${rights})
+set(all_rights "")
+foreach(path IN LISTS rights)
+  file(READ "${path}" text)
+  string(APPEND all_rights "---\n${text}\n")
+endforeach()
+file(CONFIGURE OUTPUT chart_rights.h @ONLY
+  CONTENT "#pragma once\ninline constexpr const char* chart_rights = R\"yaml(@all_rights@)yaml\";\n")
+target_include_directories(drover_local SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")

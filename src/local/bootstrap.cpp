@@ -1,14 +1,16 @@
 #include "local/bootstrap.h"
 
+#include "api/crd_install.h"
 #include "api/crds.h"
 #include "api/karpenter.h"
 #include "base/async.h"
 #include "base/files.h"
 #include "base/yaml.h"
-#include "kube/crd.h"
+#include "kube/json_text.h"
 #include "local/api_access.h"
 #include "local/node.h"
 #include "local/provider/node_class.h"
+#include "local/rights.h"
 
 namespace drover::local {
 namespace {
@@ -32,106 +34,10 @@ metadata: {name: drover-system}
 kind: ServiceAccount
 metadata: {name: drover, namespace: drover-system}
 ---
-kind: ClusterRole
-metadata: {name: drover}
-rules:
-- {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, patch, delete]}
-- {apiGroups: [""], resources: [pods/log], verbs: [get]}
-- {apiGroups: [""], resources: [nodes, namespaces, configmaps], verbs: [list, watch]}
-- {apiGroups: [""], resources: [secrets], verbs: [get, create]}
-- apiGroups: [fma.llm-d.ai]
-  resources: [inferenceserverconfigs, launcherconfigs, launcherpopulationpolicies]
-  verbs: [get, list, watch]
-- apiGroups: [fma.llm-d.ai]
-  resources:
-    [inferenceserverconfigs/status, launcherconfigs/status, launcherpopulationpolicies/status]
-  verbs: [patch]
-- {apiGroups: [model.aibrix.ai], resources: [modeladapters], verbs: [list, watch, patch]}
-- {apiGroups: [model.aibrix.ai], resources: [modeladapters/status], verbs: [patch]}
-- {apiGroups: [model.aibrix.ai], resources: [modeladapters/finalizers], verbs: [update]}
-- {apiGroups: [llmaz.io], resources: [openmodels], verbs: [get, list, watch, patch]}
-- {apiGroups: [llmaz.io], resources: [openmodels/status], verbs: [patch]}
-- apiGroups: [inference.llmaz.io]
-  resources: [backendruntimes, playgrounds]
-  verbs: [get, list, watch, patch]
-- {apiGroups: [inference.llmaz.io], resources: [services], verbs: [get, list, watch, create, patch]}
-- apiGroups: [inference.llmaz.io]
-  resources: [backendruntimes/status, playgrounds/status, services/status]
-  verbs: [patch]
-- apiGroups: [inference.llmaz.io]
-  resources: [playgrounds/finalizers, services/finalizers]
-  verbs: [update]
-- {apiGroups: [apps], resources: [deployments], verbs: [get, list, watch, create, patch, delete]}
-- {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
-- apiGroups: [leaderworkerset.x-k8s.io]
-  resources: [leaderworkersets]
-  verbs: [get, list, watch, create, patch, delete]
-- apiGroups: [autoscaling]
-  resources: [horizontalpodautoscalers]
-  verbs: [get, list, watch, create, patch, delete]
-- apiGroups: [policy]
-  resources: [poddisruptionbudgets]
-  verbs: [get, list, watch, create, patch, delete]
-- {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [list, watch]}
-- {apiGroups: [karpenter.sh], resources: [nodeclaims], verbs: [list, watch, create, patch, delete]}
-- apiGroups: [inference.networking.k8s.io]
-  resources: [inferencepools]
-  verbs: [get, list, watch, create, patch, delete]
-- apiGroups: [llm-d.ai, inference.networking.x-k8s.io]
-  resources: [inferenceobjectives, inferencemodelrewrites]
-  verbs: [list, watch]
-- apiGroups: [inference.networking.x-k8s.io]
-  resources: [inferencepools, inferencemodels]
-  verbs: [get, list, watch]
-- apiGroups: [gateway.inference.networking.x-k8s.io]
-  resources: [llmserverpools, llmservices]
-  verbs: [list, watch]
-- apiGroups: [llm-d.ai, inference.networking.x-k8s.io]
-  resources: [inferenceobjectives/status, inferencemodelrewrites/status, inferencemodels/status]
-  verbs: [patch]
-- {apiGroups: [""], resources: [services], verbs: [get, list, watch, create, patch, delete]}
-- apiGroups: [discovery.k8s.io]
-  resources: [endpointslices]
-  verbs: [get, list, watch, create, patch, delete]
-- apiGroups: [trustyai.opendatahub.io]
-  resources: [lmevaljobs]
-  verbs: [get, list, watch, create, patch, delete]
-- {apiGroups: [trustyai.opendatahub.io], resources: [lmevaljobs/status], verbs: [patch]}
-- {apiGroups: [trustyai.opendatahub.io], resources: [lmevaljobs/finalizers], verbs: [update]}
-- {apiGroups: [""], resources: [configmaps], verbs: [get, create, patch]}
-- apiGroups: [""]
-  resources: [persistentvolumeclaims]
-  verbs: [get, list, watch, create, delete]
-- {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
-- apiGroups: [coordination.k8s.io]
-  resources: [leases]
-  resourceNames: [b7e9931f.trustyai.opendatahub.io]
-  verbs: [list, watch]
-- {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [list, watch, create, patch, delete]}
-- {apiGroups: [kueue.x-k8s.io], resources: [workloads/status], verbs: [patch]}
-- apiGroups: [kueue.x-k8s.io]
-  resources: [resourceflavors, workloadpriorityclasses]
-  verbs: [list, watch]
-- {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
-- {apiGroups: [drover.dev], resources: [qualitygates], verbs: [list, watch]}
-- {apiGroups: [drover.dev], resources: [qualitygates/status], verbs: [patch]}
-- {apiGroups: [drover.dev], resources: [qualitygates/finalizers], verbs: [update]}
-- {apiGroups: [llm-d.ai], resources: [inferencemodelrewrites], verbs: [create, patch, delete]}
-- {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
----
 kind: ClusterRoleBinding
 metadata: {name: drover}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: drover}
 subjects: [{kind: ServiceAccount, name: drover, namespace: drover-system}]
----
-kind: Role
-metadata: {name: drover, namespace: drover-system}
-rules:
-- apiGroups: [coordination.k8s.io]
-  resources: [leases]
-  verbs: [get, list, watch, create, update, patch, delete]
-- {apiGroups: [""], resources: [configmaps], verbs: [create]}
-- {apiGroups: [""], resources: [configmaps], resourceNames: [drover-capacity], verbs: [get, patch]}
 ---
 kind: RoleBinding
 metadata: {name: drover, namespace: drover-system}
@@ -186,8 +92,9 @@ Task<Result<>> apply_object(kube::Client& client, const boost::json::value& obje
 
 // Goes on after a failure, since the node agent may be needed to end it.
 Task<Result<>> apply_objects(kube::Client& client) {
-  const auto objects = yaml::parse_all(bootstrap_objects);
+  auto objects = yaml::parse_all(bootstrap_objects);
   ensure(objects.has_value(), "the built-in objects are YAML");
+  std::ranges::move(drover_roles(), std::back_inserter(*objects));
   Result<> outcome;
   for (const boost::json::value& object : *objects) {
     const Result<> applied = co_await apply_object(client, object);
@@ -214,28 +121,9 @@ std::vector<boost::json::value> cluster_crds() {
   return crds;
 }
 
-// The schema is one atomic field, so whoever applies a different one takes it over.
-bool has_our_schema(const boost::json::value& crd) {
-  boost::system::error_code missing;
-  const boost::json::value* writers = crd.find_pointer("/metadata/managedFields", missing);
-  if (writers == nullptr || !writers->is_array()) return false;
-  return std::ranges::any_of(writers->get_array(), [&](const boost::json::value& writer) {
-    return kube::string_at(writer, "/manager") == field_manager &&
-           writer.find_pointer("/fieldsV1/f:spec/f:versions", missing) != nullptr;
-  });
-}
-
-// A CRD that someone else has applied stays: ours could be smaller, and prune their objects.
 Task<> install_into(Result<>& outcome, kube::Client& client, boost::json::value crd) {
-  const kube::Key key{"", std::string(kube::string_at(crd, "/metadata/name"))};
-  const auto stored = co_await client.get(kube::crd_resource, key);
-  if (stored && !has_our_schema(*stored)) co_return;
-  if (!stored && !stored.error().not_found()) {
-    outcome = wrap(stored.error(), "CustomResourceDefinition");
-    co_return;
-  }
-  const auto installed = co_await kube::install_crd(client, std::move(crd));
-  if (!installed) outcome = wrap(installed.error(), "CustomResourceDefinition");
+  const auto fate = co_await api::install_unless_foreign(client, std::move(crd));
+  if (!fate) outcome = wrap(fate.error(), "CustomResourceDefinition");
 }
 
 // Each start gets a new token, which need only outlast that run.
