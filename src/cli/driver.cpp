@@ -21,7 +21,7 @@ Result<> run_driver(driver::Options options, const std::vector<std::string>& res
   return {};
 }
 
-// One value each time, taken as it is: CLI11 would read brackets as a list.
+// One value each time, so that it never takes the words after it.
 void add_repeated_text(CLI::App& command, const std::string& name, std::vector<std::string>& into,
                        const std::string& help) {
   command.add_option(name, into, help)->allow_extra_args(false)->default_str("");

@@ -99,7 +99,7 @@ class Transcript {
   void take_error(std::string_view raw, bool redrawn) {
     const std::string line = censor_->clean(raw);
     const bool is_bar = show_bar(line);
-    if (is_bar && redrawn) return;
+    if (redrawn && (is_bar || line.ends_with("/s]"))) return;  // Or a bar with no total.
     error_log_.add(line);
     if (!is_bar) tail_.add(line);
     if (const std::uint64_t cached = counter_.read(line).value_or(0); cached > 0) {
