@@ -2,7 +2,7 @@ import { h, patch } from "./dom.js";
 import { clock, modelLabel } from "./format.js";
 
 const HEIGHT = 132;
-const MARGIN = { top: 8, right: 4, bottom: 20, left: 46 };
+const MARGIN = { top: 8, right: 4, bottom: 20, left: 50 };
 const KEY_STEPS = { ArrowLeft: -1, ArrowRight: 1, PageUp: -10, PageDown: 10, Home: -Infinity, End: Infinity };
 
 /** A round number at or above `value`, whose half is round too. */
@@ -11,7 +11,24 @@ function ceiling(value) {
   return unit * ([1, 2, 3, 4, 6, 8].find((step) => step * unit >= value) ?? 10);
 }
 
-export const highest = (points) => Math.max(0, ...points.map(({ value }) => value || 0));
+export const knownValues = (points) => points.map(({ value }) => value).filter(Number.isFinite);
+
+/** An axis has the `levels` that are ruled, and tells how far up a value is, from 0 to 1. */
+export const linearAxis = (least) => (values) => {
+  const top = ceiling(Math.max(least, ...values));
+  return { levels: [0, top / 2, top], share: (value) => value / top };
+};
+
+/** So that one wake of a minute does not flatten every other line. */
+export function logarithmicAxis(values) {
+  const powers = values.length ? values.map(Math.log10) : [-1.5];
+  const low = Math.max(-3, Math.floor(Math.min(...powers)));
+  const high = Math.max(low + 2, Math.ceil(Math.max(...powers)));
+  return {
+    levels: Array.from({ length: high - low + 1 }, (_, i) => 10 ** (low + i)),
+    share: (value) => Math.max(0, Math.log10(value) - low) / (high - low),
+  };
+}
 
 /** An SVG path that breaks where nothing is known. A lone point is drawn as a dot. */
 export function pathOf(points, x, y) {
@@ -29,9 +46,8 @@ export class Chart {
   #cursor = null; // The time of the sample that is read out.
   #view = null;
 
-  /** The axis reaches at least `least`. */
-  constructor({ format, tick = format, least }) {
-    Object.assign(this, { format, tick, least });
+  constructor({ format, tick = format, axis }) {
+    Object.assign(this, { format, tick, axis });
     this.caption = h("figcaption");
     this.plot = h("div.plot", { tabindex: 0, role: "application", "aria-roledescription": "chart" });
     this.readout = h("div.readout", { hidden: "" });
@@ -85,8 +101,9 @@ export class Chart {
     const { lines, end, span } = this.#view;
     const width = this.plot.clientWidth;
     const x = this.#x;
-    const top = ceiling(Math.max(this.least, ...lines.map((line) => highest(line.points))));
-    const y = (value) => MARGIN.top + (1 - value / top) * (HEIGHT - MARGIN.top - MARGIN.bottom);
+    const { levels, share } = this.axis(lines.flatMap((line) => knownValues(line.points)));
+    const [top, bottom] = [MARGIN.top, HEIGHT - MARGIN.bottom];
+    const y = (value) => bottom - share(value) * (bottom - top);
     const at = this.#times.indexOf(this.#cursor);
     const level = (value) => [
       h("line.grid", { x1: MARGIN.left, x2: x(end), y1: y(value), y2: y(value) }),
@@ -95,16 +112,16 @@ export class Chart {
     const marker = ({ points, colour }) =>
       Number.isFinite(points[at].value) &&
       h(`circle.${colour}`, { cx: x(this.#cursor), cy: y(points[at].value), r: 3 });
-    const middle = { x: x(end - span / 2), y: y(top * 0.75) + 4, "text-anchor": "middle" };
+    const middle = { x: x(end - span / 2), y: top + (bottom - top) / 4 + 4, "text-anchor": "middle" };
     patch(
       this.plot,
       h("svg", { width, height: HEIGHT, "aria-hidden": true },
-        h("g", [0, top / 2, top].map(level)),
+        h("g", levels.map(level)),
         h("text", { x: MARGIN.left, y: HEIGHT - 3 }, `${span / 60_000} min ago`),
         h("text", { x: x(end), y: HEIGHT - 3, "text-anchor": "end" }, "now"),
         !lines.length && h("text", middle, "No requests yet"),
         lines.map((line) => h(`path.line.${line.colour}`, { d: pathOf(line.points, x, y) })),
-        at >= 0 && h("line.cursor", { x1: x(this.#cursor), x2: x(this.#cursor), y1: y(0), y2: y(top) }),
+        at >= 0 && h("line.cursor", { x1: x(this.#cursor), x2: x(this.#cursor), y1: bottom, y2: top }),
         at >= 0 && lines.map(marker)),
     );
     this.#readOut(at);

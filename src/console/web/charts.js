@@ -1,20 +1,20 @@
-import { Chart } from "./chart.js";
+import { Chart, linearAxis, logarithmicAxis } from "./chart.js";
 import { byId, h, patch } from "./dom.js";
 import * as format from "./format.js";
 
 const charts = [
   {
-    chart: new Chart({ format: format.rate, tick: format.figure, least: 1 }),
+    chart: new Chart({ format: format.rate, tick: format.figure, axis: linearAxis(1) }),
     title: () => "Requests a second",
     measure: (tally) => tally.rate,
   },
   {
-    chart: new Chart({ format: format.seconds, least: 0.01 }),
+    chart: new Chart({ format: format.seconds, axis: logarithmicAxis }),
     title: (percentile) => `Time to first token, p${percentile}`,
     measure: (tally, percentile) => tally.firstToken(percentile),
   },
   {
-    chart: new Chart({ format: format.percent, least: 1 }),
+    chart: new Chart({ format: format.percent, axis: linearAxis(1) }),
     title: () => "Cache hits, estimated",
     measure: (tally) => tally.cacheHits,
   },

@@ -62,6 +62,7 @@ function following(change) {
 class Answer {
   #began = performance.now();
   #firstToken = null;
+  content = ""; // As it came, which is what the engine has cached.
 
   constructor(model) {
     this.timing = h("span");
@@ -87,9 +88,10 @@ class Answer {
       this.#firstToken = this.#elapsed;
       this.timing.textContent = `first token ${seconds(this.#firstToken)}`;
     }
+    this.content += content ?? "";
     following(() => {
       if (thought) this.thought.append(String(thought));
-      if (content) this.text.append(String(content));
+      if (content) this.text.append(this.text.hasChildNodes() ? String(content) : String(content).trimStart());
     });
   }
 
@@ -156,11 +158,11 @@ async function converse(model, content) {
     const stopped = running.signal.aborted;
     const message = error instanceof ApiError ? error.message : "the answer broke off, or could not be read";
     if (!stopped) answer.add(h("p.notice", { "data-state": "failing" }, `Failed: ${message}`));
-    if (!stopped && !answer.text.textContent) prompt.value ||= content;
+    if (!stopped && !answer.content) prompt.value ||= content;
     answer.end(stopped && "stopped");
   }
   // Chat templates want turns to alternate, so a question that got no answer is left out.
-  if (answer.text.textContent) history.push(question, { role: "assistant", content: answer.text.textContent });
+  if (answer.content) history.push(question, { role: "assistant", content: answer.content });
   running.abort();
   running = null;
   send.textContent = "Send";

@@ -1,6 +1,6 @@
 import { h } from "./dom.js";
 import { count, score } from "./format.js";
-import { bar, census, columns, empty, heading, matches, named, paged, state, table } from "./widgets.js";
+import { bar, census, columns, empty, heading, matches, messageRow, named, paged, state, table } from "./widgets.js";
 
 const PAGE = 8;
 const MOST_SCORES = 4; // The rest are unfolded on demand.
@@ -23,10 +23,10 @@ function scoresCell({ scores = [] }, key, view, otherwise) {
     scores.length > MOST_SCORES && h("button.link", fold, open ? "Fewer" : `All ${scores.length} scores`));
 }
 
-const nameCell = (entry) =>
-  h("th", { scope: "row" },
-    h("div.inline", named(entry.namespace, entry.name)),
-    entry.state !== "done" && entry.message && !entry.total && h("p.message.flush", entry.message));
+const rows = (entry, key, ...cells) => [
+  h("tr", { "data-key": key }, h("th", { scope: "row" }, named(entry.namespace, entry.name)), cells),
+  entry.state !== "done" && !(entry.state === "running" && entry.total) && messageRow(key, entry.message, 4),
+];
 
 function progress({ state: phase, reason, done = 0, total, remaining }) {
   if (phase !== "running" || !total) return [state(phase), phase !== "done" && reason && h("bdi.note", reason)];
@@ -35,8 +35,7 @@ function progress({ state: phase, reason, done = 0, total, remaining }) {
 
 function evaluationRow(job, view) {
   const key = `job ${job.namespace}/${job.name}`;
-  return h("tr", { "data-key": key },
-    nameCell(job),
+  return rows(job, key,
     h("td", h("div.inline", named("", job.model ?? ""))),
     h("td", { title: job.step }, h("div.inline", progress(job))),
     scoresCell(job, key, view, job.tasks?.join(", ") ?? "–"));
@@ -45,8 +44,7 @@ function evaluationRow(job, view) {
 function gateRow(gate, view) {
   const key = `gate ${gate.namespace}/${gate.name}`;
   const weight = gate.weight ?? 0;
-  return h("tr", { "data-key": key },
-    nameCell(gate),
+  return rows(gate, key,
     h("td", h("div.inline", named("", gate.model ?? ""), h("span.muted", "→"), named("", gate.candidate ?? ""))),
     h("td", h("div.inline", bar(weight / 100), h("span", `${weight}%`), state(gate.state, gate.reason || gate.state))),
     scoresCell(gate, key, view, "–"));

@@ -13,7 +13,7 @@ const more = (list, most) => list.length > most && h("li.more", `and ${count(lis
 function occupantItem(occupant) {
   const { namespace, name, model, adapters = [] } = occupant;
   const label = { serving: model ? "awake" : "other pod" }[occupant.state] ?? occupant.state;
-  return h("li.occupant", { "data-state": occupant.state, title: `${namespace}/${name}` },
+  return h("li.occupant", { "data-state": model ? occupant.state : "other", title: `${namespace}/${name}` },
     h("div.inline", h("bdi.name", model || name), h("span.label", label)),
     adapters.length > 0 &&
       h("ul.adapters", { "aria-label": "Adapters that are loaded" },
@@ -29,8 +29,9 @@ function cell(title, occupants, { id, free }, filter) {
     h("ul", ordered.slice(0, MOST_OCCUPANTS).map(occupantItem), more(ordered, MOST_OCCUPANTS)));
 }
 
-function card(entry, facts, ...body) {
-  return h("li.node.panel", { "data-key": entry.name },
+/** `size` is how many cells wide it would like to be. */
+function card(entry, size, facts, ...body) {
+  return h("li.node.panel", { "data-key": entry.name, "data-size": Math.min(size, 5) },
     h("div.title",
       h("h3", h("bdi.name", { title: entry.name }, entry.name)),
       h("bdi.note", facts.filter(Boolean).join(" · ")),
@@ -46,13 +47,14 @@ function nodeCard(node, filter) {
   const unplaced = occupants.filter((occupant) => !occupant.slots?.length);
   const elsewhere = unplaced.some((occupant) => occupant.gpus) ? "GPU not known" : "CPU";
   const facts = [gpus.length ? `${gpus.length} × ${node.gpuType || "GPU"}` : "no GPU", node.instanceType];
-  return card(node, facts,
+  return card(node, gpus.length + Math.sign(unplaced.length), facts,
     h("ul.cells",
       gpus.map((gpu, slot) => cell(`GPU ${slot}`, on(slot), { id: gpu.id, free: !gpu.taken }, filter)),
       unplaced.length > 0 && cell(elsewhere, unplaced, {}, filter)));
 }
 
-const claimCard = (claim) => card(claim, ["being bought", claim.instanceType, claim.zone]);
+const claimCard = (claim) =>
+  card(claim, 2, [], h("p.message", ["A machine that is being bought", claim.instanceType, claim.zone].filter(Boolean).join(" · ")));
 
 function summary(nodes) {
   const gpus = nodes.flatMap((node) => node.gpus ?? []);

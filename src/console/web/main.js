@@ -93,12 +93,21 @@ async function poll(ms, errorField, read) {
   }
 }
 
+async function readOverview() {
+  const overview = await get("api/overview");
+  const entries = Object.values(overview).filter(Array.isArray).flat();
+  for (const entry of [...entries, ...overview.nodes.flatMap((node) => node.occupants ?? [])]) {
+    entry.state &&= entry.state.toLowerCase();
+  }
+  view.overview = overview;
+}
+
 async function begin() {
   view.about = await get("api/about");
   byId("version").textContent = view.about.version;
   // A hidden tab keeps its charts whole, but spares the API server.
   const whileShown = (read) => async () => document.hidden || read();
-  if (view.about.cluster) poll(2000, "overviewError", whileShown(async () => (view.overview = await get("api/overview"))));
+  if (view.about.cluster) poll(2000, "overviewError", whileShown(readOverview));
   if (view.about.gateway) poll(5000, null, whileShown(async () => (view.served = await listModels())));
   else disableChat();
 }

@@ -1,8 +1,8 @@
 // The table of models: what the cluster declares, joined by full name with what the routers saw.
-import { highest, pathOf } from "./chart.js";
+import { knownValues, pathOf } from "./chart.js";
 import { h } from "./dom.js";
 import * as format from "./format.js";
-import { census, empty, heading, matches, named, paged, state, table } from "./widgets.js";
+import { census, empty, heading, matches, messageRow, named, paged, state, table } from "./widgets.js";
 
 const PAGE = 10;
 const WINDOW_MS = 60_000;
@@ -59,7 +59,7 @@ const usualOrder = (a, b) =>
 function sparkline(traffic, row, colour) {
   const [width, height] = [72, 16];
   const points = row.volume ? traffic.series(row.key, (tally) => tally.rate) : [];
-  const top = highest(points) || 1;
+  const top = Math.max(0, ...knownValues(points)) || 1;
   const x = (time) => (1 - (traffic.latest - time) / traffic.span) * width;
   const y = (value) => 1 + (1 - value / top) * (height - 2);
   return h("svg.spark", { width, height, "aria-hidden": true }, h(`path.line.${colour}`, { d: pathOf(points, x, y) }));
@@ -76,14 +76,14 @@ function nameCell(row, palette) {
     h("div.inline",
       h("button.toggle", toggle, h(`i.swatch.${palette.classOf(row.key)}`)),
       named(namespace, name, "::"),
-      row.note && h("bdi.note", row.note)),
-    TROUBLED.has(row.state) && row.message && h("p.message", row.message));
+      row.note && h("bdi.note", row.note)));
 }
 
 function modelRow(row, { traffic, palette, percentile, overview }) {
   const { tally } = row;
   const detail = [row.waiting && `${row.waiting} waiting`, TROUBLED.has(row.state) && row.reason].find(Boolean);
-  return h("tr", { "data-key": `${row.key} ${row.name}` },
+  const key = `${row.key} ${row.name}`;
+  const figures = h("tr", { "data-key": key },
     nameCell(row, palette),
     overview && h("td", h("div.inline", row.state ? state(row.state) : "–", detail && h("bdi.note", detail))),
     overview && h("td", row.state ? `${row.ready ?? 0}/${row.wanted ?? 0}` : "–"),
@@ -91,6 +91,7 @@ function modelRow(row, { traffic, palette, percentile, overview }) {
     h("td", format.seconds(tally.firstToken(percentile))),
     h("td", format.percent(tally.cacheHits)),
     h(tally.failed ? "td.bad" : "td", tally.requests ? format.count(tally.failed) : "–"));
+  return [figures, TROUBLED.has(row.state) && messageRow(key, row.message, figures.cells.length)];
 }
 
 function nothingToShow(view) {

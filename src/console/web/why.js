@@ -46,12 +46,21 @@ function steps(why) {
   ].filter(Boolean);
 }
 
+/** Pods of one model differ only after their last dash. */
+function shortNames(endpoints) {
+  const names = endpoints.map(nameOf);
+  const stem = names[0].slice(0, names[0].lastIndexOf("-") + 1);
+  const shared = stem && names.length > 1 && names.every((name) => name.startsWith(stem));
+  const short = shared ? names.map((name) => `…-${name.slice(stem.length)}`) : names;
+  return new Set(short).size === short.length ? short : endpoints.map((endpoint) => endpoint.address);
+}
+
 function standings({ endpoints, promptTokens, candidates }) {
+  const names = shortNames(endpoints);
   const row = (endpoint, place) =>
     h(place === 0 ? "tr.chosen" : "tr",
       h("th", { scope: "row", title: `${endpoint.pod} ${endpoint.address}`.trim() },
-        // Pods of one model differ at the end of their names.
-        h("span.tail", h("bdi", nameOf(endpoint))), place === 0 && h("span.unseen", " (chosen)")),
+        h("span.tail", h("bdi", { dir: "ltr" }, names[place])), place === 0 && h("span.unseen", " (chosen)")),
       h("td", h("div.trend", bar(endpoint.cachedTokens / promptTokens, 28), h("span", count(endpoint.cachedTokens)))),
       h("td", { title: `${endpoint.running} running, ${endpoint.waiting} waiting` }, count(loadOf(endpoint))),
       h("td", percent(endpoint.cacheUse)),

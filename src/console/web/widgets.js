@@ -45,6 +45,10 @@ export const heading = (title, summary, ...rest) => h("div.heading", h("h2", tit
 export const table = (name, headers, rows) =>
   h("div.panel.scrolls", h(`table.${name}`, h("thead", h("tr", headers)), h("tbody", rows)));
 
+/** The row that follows an entry's own with its message. */
+export const messageRow = (key, message, span) =>
+  message && h("tr.told", { "data-key": `message ${key}` }, h("td.message", { colspan: span }, message));
+
 export const columns = (...titles) => titles.map((title) => h("th", { scope: "col" }, title));
 
 /** "3 serving · 1 asleep", in the order of the entries, which is worst first. */
