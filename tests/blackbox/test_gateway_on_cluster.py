@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from harness.cluster import Cluster
 from harness.gateway import Client, Drover, chat
+from harness.rights import kubeconfig_for
 from harness.sim import Sim
 from harness.tenant import Tenant, port_of
 from harness.traffic import Traffic
@@ -104,7 +105,7 @@ def test_a_bare_name_stays_with_its_holder(cluster, gateway):
         )
         flags = (
             "--kubeconfig",
-            cluster.kubeconfig,
+            kubeconfig_for(cluster, home="drover-system"),
             "--namespace",
             "drover-system",
             "--bare-names",
@@ -125,7 +126,7 @@ def test_only_listed_namespaces_offer_bare_names(cluster):
         Tenant(cluster, "listed").serve(listed)
         Tenant(cluster, "unlisted").serve(unlisted)
         with Drover(
-            "run", "--kubeconfig", cluster.kubeconfig, "--bare-names", "a,listed"
+            "run", "--kubeconfig", kubeconfig_for(cluster), "--bare-names", "a,listed"
         ) as gateway:
             assert {"listed", "unlisted::unlisted"} <= set(gateway.models())
             assert gateway.request(chat(model="unlisted")).refusal == (404, "model_not_found")
@@ -141,7 +142,7 @@ def test_keys_from_a_secret_are_tied_to_namespaces(cluster, gateway):
     }
     required = (
         "--kubeconfig",
-        cluster.kubeconfig,
+        kubeconfig_for(cluster),
         "--api-keys-secret",
         "drover-system/drover-api-keys",
     )
@@ -183,7 +184,12 @@ def test_it_serves_what_it_last_knew_while_the_api_server_is_down(cluster, gatew
             with Traffic(gateway, "steady") as traffic:
                 os.kill(cluster.pid_of("kube-apiserver"), signal.SIGKILL)
                 with Drover(
-                    "run", "--kubeconfig", cluster.kubeconfig, "--hold-timeout", "10ms", ready=False
+                    "run",
+                    "--kubeconfig",
+                    kubeconfig_for(cluster),
+                    "--hold-timeout",
+                    "10ms",
+                    ready=False,
                 ) as new:
                     assert new.request(chat(model="steady")).refusal == (503, "not_ready")
                     assert new.status_page("/readyz").status == 503

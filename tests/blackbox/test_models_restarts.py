@@ -34,7 +34,7 @@ def count_writes(team, home):
     """Gives a function for how many writes that account has asked for, Leases and Events apart.
     The API server counts requests by the FlowSchema that they match."""
     subject = {"kind": "ServiceAccount", "serviceAccount": {"namespace": home, "name": "default"}}
-    groups = {group for group, _, _ in MODELS_RIGHTS} - {"events.k8s.io"}
+    groups = {group for rule in MODELS_RIGHTS for group in rule["apiGroups"]} - {"events.k8s.io"}
     writes = {"verbs": ["create", "update", "patch", "delete"], "apiGroups": sorted(groups)}
     anywhere = {"resources": ["*"], "namespaces": ["*"], "clusterScope": True}
     spec = {

@@ -5,6 +5,7 @@ from harness.cluster import Cluster
 from harness.gateway import Drover, chat
 from harness.picker import PickerClient
 from harness.picker_config import config, plugin
+from harness.rights import kubeconfig_for
 from harness.sim import Sim
 from harness.tenant import Tenant
 from harness.waiting import eventually
@@ -20,7 +21,7 @@ def cluster(tmp_path_factory):
 
 def run(cluster, *flags):
     picker = ("--picker-listen", "127.0.0.1:0", "--secure-serving=false")
-    return Drover("run", "--kubeconfig", cluster.kubeconfig, *picker, *flags)
+    return Drover("run", "--kubeconfig", kubeconfig_for(cluster), *picker, *flags)
 
 
 def gateway_of(tenant, sim, router):

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from harness.cluster import Cluster
 from harness.gateway import Drover, chat
+from harness.rights import kubeconfig_for
 from harness.sim import Sim
 from harness.tenant import Tenant, rule
 from harness.waiting import eventually
@@ -20,7 +21,12 @@ def cluster(tmp_path_factory):
 
 
 def router(tenant, *flags):
-    where = ("--kubeconfig", tenant.cluster.kubeconfig, "--namespace", tenant.name)
+    where = (
+        "--kubeconfig",
+        kubeconfig_for(tenant.cluster, home=tenant.name),
+        "--namespace",
+        tenant.name,
+    )
     return Drover("run", *where, "--picker-listen", "127.0.0.1:0", *flags)
 
 

@@ -6,11 +6,11 @@ import json
 import pytest
 import yaml
 from harness.cluster import Cluster
-from harness.elastic import RIGHTS, Flock, ask_engine, elastic_router, labels
+from harness.elastic import Flock, ask_engine, elastic_router, labels
 from harness.gateway import Client, chat
 from harness.llama import Speaker
 from harness.models import open_model, playground
-from harness.models_team import account, denials, name_of
+from harness.models_team import denials, name_of, new_home
 from harness.programs import ROOT
 from harness.traffic import Traffic
 from harness.waiting import eventually
@@ -22,7 +22,7 @@ SLOW = ("--decode-time", "20ms")
 
 @pytest.fixture(scope="module")
 def who(bare_cluster):
-    return account(bare_cluster, RIGHTS)
+    return new_home(bare_cluster)
 
 
 @pytest.fixture(scope="module")

@@ -3,10 +3,10 @@
 import pytest
 from harness.capacity import Fleet
 from harness.capacity_kinds import gpu_flavor, node_pool
-from harness.elastic import RIGHTS, Flock, elastic_router
+from harness.elastic import Flock, elastic_router
 from harness.gateway import chat
 from harness.models import open_model, playground, sim_runtime
-from harness.models_team import account
+from harness.models_team import new_home
 from harness.stores import Store
 from harness.waiting import eventually
 
@@ -14,8 +14,8 @@ from harness.waiting import eventually
 def test_a_request_buys_a_machine_and_the_sleepers_end_gives_it_back(bare_cluster):
     wishes = {"drover.dev/sleep": "true", "drover.dev/idle-timeout": "1s"}
     elastic = {"replicas": 0, "elasticConfig": {"minReplicas": 0, "maxReplicas": 1}}
-    flags, admin = ("--catalog", bare_cluster.catalog), {"kubeconfig": bare_cluster.kubeconfig}
-    with Fleet(bare_cluster) as fleet, elastic_router(bare_cluster, *flags, **admin) as router:
+    flags = ("--catalog", bare_cluster.catalog)
+    with Fleet(bare_cluster) as fleet, elastic_router(bare_cluster, *flags) as router:
         fleet.add(node_pool(disruption={"consolidateAfter": "0s"}), sim_runtime())
         fleet.add(open_model("a", gpu_flavor("l4")), playground("a", "a", None, wishes, **elastic))
         eventually(lambda: fleet.model("a") in router.models())
@@ -48,7 +48,7 @@ def test_a_sleepers_loader_says_what_it_needs(bare_cluster):
 
 @pytest.mark.parametrize("sleeps", [False, True], ids=["stops", "sleeps"])
 def test_held_requests_outlast_the_leader(bare_cluster, sleeps):
-    who, brief = account(bare_cluster, RIGHTS), ("--lease-duration", "4s")
+    who, brief = new_home(bare_cluster), ("--lease-duration", "4s")
 
     def controllers():
         return elastic_router(bare_cluster, *brief, components="gateway,models,actuation", **who)

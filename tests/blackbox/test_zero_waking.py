@@ -1,10 +1,10 @@
 """A Playground with `minReplicas: 0` stops or sleeps when idle, and wakes for a request."""
 
 import pytest
-from harness.elastic import RIGHTS, Flock, ask_engine, elastic_router, labels
+from harness.elastic import Flock, ask_engine, elastic_router, labels
 from harness.gateway import chat
 from harness.models import PROBE
-from harness.models_team import account, denials, name_of
+from harness.models_team import denials, name_of, new_home
 from harness.picker import PickerClient
 from harness.pods import is_ready
 from harness.traffic import Traffic
@@ -15,7 +15,7 @@ SLOW = ("--decode-time", "20ms")
 
 @pytest.fixture(scope="module")
 def who(bare_cluster):
-    return account(bare_cluster, RIGHTS)
+    return new_home(bare_cluster)
 
 
 @pytest.fixture(scope="module")

@@ -18,23 +18,12 @@ from harness.adapters import api_of, drover, new_namespace
 from harness.fma import D
 from harness.gateway import Client, chat
 from harness.models import gpu_node
-from harness.models_team import EVENTS, account, collection, denials, name_of
+from harness.models_team import collection, denials, name_of, new_home
 from harness.pods import is_ready
 from harness.waiting import eventually
 
 PORT = 8005
 HOSTNAME = "kubernetes.io/hostname"
-KINDS = "inferenceserverconfigs launcherconfigs launcherpopulationpolicies"
-# As docs/actuation.md lists them.
-RIGHTS = (
-    ("", "pods", "get list watch create patch delete"),
-    ("", "pods/log", "get"),
-    ("", "secrets", "get create"),
-    ("", "nodes configmaps", "list watch"),
-    (fma.GROUP, KINDS, "get list watch"),
-    (fma.GROUP, " ".join(f"{kind}/status" for kind in KINDS.split()), "patch"),
-    EVENTS,
-)
 _numbers = itertools.count()
 
 
@@ -68,12 +57,12 @@ def inject(provider, **fault):
 
 
 class Operator:
-    """The controller, with only its documented rights, and a gateway that outlives it."""
+    """The controller, with only its own rights, and a gateway that outlives it."""
 
     def __init__(self, cluster, *flags):
         self.cluster = cluster
         self.flags = flags
-        self._who = account(cluster, RIGHTS)
+        self._who = new_home(cluster)
         self._exits = contextlib.ExitStack()
 
     def __enter__(self):
@@ -117,9 +106,9 @@ class Stage:
     """A namespace. Leaving its `with` block empties it, which needs every finalizer to go, and
     checks that no two engines were ever awake on one GPU."""
 
-    def __init__(self, operator, folder):
+    def __init__(self, operator, folder, name=None):
         self.operator, self.cluster, self.folder = operator, operator.cluster, folder
-        self.name = new_namespace(self.cluster, "stage")
+        self.name = name or new_namespace(self.cluster, "stage")
         self.pods = self.of("pods")
         self._nodes = []
 

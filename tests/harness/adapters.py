@@ -10,16 +10,15 @@ A controller watches every namespace, so run one at a time on a cluster, or repl
 """
 
 import contextlib
-import functools
 import itertools
 import os
 import random
 
-from harness.adapters_api import Api
 from harness.adapters_engine import Engine
 from harness.adapters_status import check_agreement
 from harness.gateway import Drover
 from harness.pods import condition
+from harness.rights import api_of, kubeconfig_for
 from harness.sidecar import peft_files
 from harness.waiting import eventually
 
@@ -28,7 +27,6 @@ LEADER_LEASE = "drover-adapters"
 ON_DEMAND = {"drover.dev/on-demand": "true"}
 PORT = 18000  # Of every engine. It is below the range from which free ports are taken.
 
-api_of = functools.cache(Api)
 _numbers = itertools.count()
 _network = random.SystemRandom().randrange(1 << 22)
 
@@ -47,9 +45,12 @@ def new_namespace(cluster, prefix):
 
 
 def drover(cluster, *flags, home=None, components="adapters,gateway", kubeconfig=None):
-    """`drover run`, to be entered. Replicas of one another share the `home` of their Leases."""
+    """`drover run`, to be entered, by default with the chart's rights for those components.
+    Replicas of one another share the `home` of their Leases."""
     home = home or new_namespace(cluster, "home")
-    where = ("--kubeconfig", kubeconfig or cluster.kubeconfig, "--namespace", home)
+    buys = "--catalog" in flags
+    kubeconfig = kubeconfig or kubeconfig_for(cluster, components + ",capacity" * buys, home)
+    where = ("--kubeconfig", kubeconfig, "--namespace", home)
     picker = ("--picker-listen", "127.0.0.1:0", "--secure-serving=false")
     replica = Drover("run", *where, "--components", components, *picker, *flags)
     replica.home = home
@@ -78,9 +79,9 @@ class Site:
     then checks that every status that its adapters ever had agrees with itself, and that nothing
     was unloaded with a request in flight."""
 
-    def __init__(self, cluster, port=PORT, checked=True):
+    def __init__(self, cluster, port=PORT, checked=True, name=None):
         self.cluster, self.api, self.port, self.checked = cluster, api_of(cluster), port, checked
-        self.name = new_namespace(cluster, "site")
+        self.name = name or new_namespace(cluster, "site")
         self.pods, self.adapters = self.of("pods"), self.of("modeladapters")
         self.engines = {}
         self._exits = contextlib.ExitStack()

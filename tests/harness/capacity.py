@@ -15,17 +15,8 @@ import functools
 from harness.adapters import api_of, drover, new_namespace
 from harness.adapters_api import Collection
 from harness.capacity_kinds import GATE, KARPENTER, TYPE, node_class
-from harness.models_team import (
-    EARLIER_RIGHTS,
-    EVENTS,
-    LEASES,
-    MODELS_RIGHTS,
-    SHORT_NAMES,
-    Team,
-    name_of,
-)
+from harness.models_team import SHORT_NAMES, Team, name_of
 from harness.pods import condition
-from harness.tenant import Tenant
 from harness.waiting import eventually
 
 LEDGER = "drover-capacity"
@@ -44,25 +35,11 @@ _SHORT_NAMES = {
     "Deployment": "deploy",
     "PodDisruptionBudget": "pdb",
 }
-# As docs/capacity.md lists them: in every namespace, and in Drover's own.
-CAPACITY_RIGHTS = (
-    ("karpenter.sh", "nodeclaims", "list watch create patch delete"),
-    ("karpenter.sh", "nodepools", "list watch"),
-    ("", "pods", "list watch patch delete"),
-    ("", "nodes namespaces", "list watch"),
-    ("llmaz.io", "openmodels", "list watch"),
-    ("apps", "daemonsets", "list watch"),
-    ("policy", "poddisruptionbudgets", "list watch"),
-    EVENTS,
-)
-HOME_RIGHTS = (LEASES, ("", "configmaps", "get create patch"))
 
 
 @functools.cache
-def _account(cluster, with_models):
-    home = Tenant(cluster, new_namespace(cluster, "buyer"))
-    rights = EARLIER_RIGHTS + CAPACITY_RIGHTS + (MODELS_RIGHTS if with_models else ())
-    return {"home": home.name, "kubeconfig": home.account(*HOME_RIGHTS, everywhere=rights)}
+def _home(cluster):
+    return new_namespace(cluster, "buyer")
 
 
 def is_gated(pod):
@@ -121,8 +98,8 @@ class Fleet(Team):
             classes.patch("default", spec={"faults": [*faults]})
 
     def start(self, *flags, models=False, catalog=True):
-        """Starts `drover run` with the documented rights. It is this Fleet's `router`."""
-        who = _account(self.cluster, models)
+        """Starts `drover run` with the chart's rights. It is this Fleet's `router`."""
+        who = {"home": _home(self.cluster)}
         home = functools.partial(api_of(self.cluster).of, namespace=who["home"])
         home("leases").delete()  # One that was killed would be waited for.
         if not self.router:

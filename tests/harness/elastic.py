@@ -9,30 +9,19 @@ with elastic_router(cluster) as router, Flock(cluster, router, sleeps=True) as f
 import json
 from concurrent.futures import ThreadPoolExecutor
 
-from harness import actuation
 from harness.adapters import api_of
 from harness.gateway import chat
 from harness.models import flavor, open_model, playground, sim_runtime
-from harness.models_team import (
-    EARLIER_RIGHTS,
-    MODELS_RIGHTS,
-    Team,
-    account,
-    controller,
-    engine_of,
-    name_of,
-)
+from harness.models_team import Team, controller, engine_of, name_of, new_home
 from harness.waiting import eventually
 
 EVERYTHING = "gateway,picker,adapters,models,actuation"
 SLEEPING = "dual-pods.llm-d.ai/sleeping"
-# As docs/scale-to-zero.md and docs/actuation.md list them.
-RIGHTS = (*EARLIER_RIGHTS, *MODELS_RIGHTS, *actuation.RIGHTS)
 
 
 def elastic_router(cluster, *flags, components=EVERYTHING, **who):
-    """Replicas of one another are given the same `account(cluster, RIGHTS)`."""
-    return controller(cluster, *flags, components=components, **who or account(cluster, RIGHTS))
+    """Replicas of one another are given the same `new_home(cluster)`."""
+    return controller(cluster, *flags, components=components, **who or new_home(cluster))
 
 
 class Flock(Team):

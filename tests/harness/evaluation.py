@@ -44,9 +44,9 @@ echo "{\"results\": {\"sums\": {\"exact_match,none\": $score}}, \"lm_eval_versio
 
 
 def evaluator(cluster, *flags, components=COMPONENTS, **who):
-    """`drover run`, to be entered, with the account that `drover up` gives it. Jobs may run code,
+    """`drover run`, to be entered, with the rights that the chart gives it. Jobs may run code,
     which is how the stand-in gets on their PATH."""
-    usual = {"home": HOME, "kubeconfig": cluster.dir / "credentials/drover.kubeconfig"}
+    usual = {"home": HOME}
     return controller(
         cluster, "--evaluation-allow-code", *flags, components=components, **who or usual
     )

@@ -19,6 +19,7 @@ from harness.adapters_api import Collection
 from harness.gateway import Client, chat
 from harness.models import GPU, INFERENCE, MODELS, PORT, RUNNER, gpu_node
 from harness.pods import condition, is_ready
+from harness.rights import rules_of
 from harness.tenant import Tenant
 from harness.waiting import eventually
 
@@ -62,41 +63,29 @@ EARLIER_RIGHTS = (
     ("discovery.k8s.io", "endpointslices", _OWN),
     EVENTS,
 )
-# As docs/models.md lists them.
-MODELS_RIGHTS = (
-    ("llmaz.io", "openmodels", "get list watch patch"),
-    ("llmaz.io", "openmodels/status", "patch"),
-    ("inference.llmaz.io", "backendruntimes playgrounds services", "get list watch patch"),
-    ("inference.llmaz.io", "backendruntimes/status playgrounds/status services/status", "patch"),
-    ("inference.llmaz.io", "playgrounds/finalizers services/finalizers", "update"),
-    ("inference.llmaz.io", "services", "create"),
-    ("apps", "deployments", _OWN),
-    (LWS, "leaderworkersets", _OWN),
-    ("inference.networking.k8s.io", "inferencepools", _OWN),
-    ("", "services", _OWN),
-    ("autoscaling", "horizontalpodautoscalers", _OWN),
-    ("policy", "poddisruptionbudgets", _OWN),
-    ("", "pods", "list watch patch"),
-    ("", "nodes namespaces configmaps", _READ),
-    EVENTS,
-)
+MODELS_RIGHTS = rules_of("models")
 
 
-def account(cluster, rights=EARLIER_RIGHTS + MODELS_RIGHTS):
-    """The `home` and `kubeconfig` of a new account, for `controller`."""
+def account(cluster, rights=MODELS_RIGHTS):
+    """The `home` and `kubeconfig` of a new account with rights of the test's choice."""
     home = Tenant(cluster, new_namespace(cluster, "account"))
     return {"home": home.name, "kubeconfig": home.account(LEASES, everywhere=rights)}
 
 
-_usual_account = functools.cache(account)
+def new_home(cluster):
+    """For `controller`s that are replicas of one another."""
+    return {"home": new_namespace(cluster, "home")}
+
+
+_usual_home = functools.cache(new_home)
 
 
 def controller(cluster, *flags, components="gateway,picker,adapters,models", **who):
-    """`drover run`, to be entered. It has only the documented rights, unless `who` is given."""
+    """`drover run`, to be entered. It has the chart's rights, unless `who` is an `account`."""
     patient = ("--hold-timeout", "60s", "--drain-delay", "0s")
     cache = ("--model-cache-dir", cluster.dir.parent / "model-cache")
     return drover(
-        cluster, *patient, *cache, *flags, components=components, **who or _usual_account(cluster)
+        cluster, *patient, *cache, *flags, components=components, **who or _usual_home(cluster)
     )
 
 

@@ -20,6 +20,10 @@ def port_of(endpoint):
     return int(endpoint.rpartition(":")[2])
 
 
+def _spell(group, resources, verbs):
+    return {"apiGroups": [group], "resources": resources.split(), "verbs": verbs.split()}
+
+
 class Tenant:
     """A namespace whose pods no node runs: the test writes their status, and points it at a Sim."""
 
@@ -108,14 +112,11 @@ class Tenant:
 
     def account(self, *rules, everywhere=()):
         """The kubeconfig of an account with these rights here, and those of `everywhere` in all
-        namespaces. A rule is (group, "resource resource", "verb verb")."""
+        namespaces. A rule is (group, "resource resource", "verb verb"), or as Kubernetes has it."""
         rbac = "rbac.authorization.k8s.io"
         subjects = [{"kind": "ServiceAccount", "name": "default", "namespace": self.name}]
         for kind, granted in (("Role", rules), ("ClusterRole", everywhere)):
-            spelled = [
-                {"apiGroups": [group], "resources": resources.split(), "verbs": verbs.split()}
-                for group, resources, verbs in granted
-            ]
+            spelled = [rule if isinstance(rule, dict) else _spell(*rule) for rule in granted]
             role = {"apiGroup": rbac, "kind": kind, "name": self.name}
             self.apply(f"{rbac}/v1", kind, self.name, rules=spelled)
             self.apply(f"{rbac}/v1", f"{kind}Binding", self.name, roleRef=role, subjects=subjects)
