@@ -6,7 +6,8 @@
       (printf "--drain-timeout=%ds" (int $router.drainTimeoutSeconds)) -}}
 {{- $ports := dict -}}
 {{- $files := dict -}}
-{{- $args = append $args (printf "--bare-names=%s" (join "," .Values.gateway.bareNames | default ",")) -}}
+{{- /* An empty list would leave the default, so it becomes a name that no namespace can have. */ -}}
+{{- $args = append $args (printf "--bare-names=%s" (join "," .Values.gateway.bareNames | default "_")) -}}
 
 {{- if .Values.components.gateway -}}
 {{- $_ := set $ports "gateway" 8080 -}}
