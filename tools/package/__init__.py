@@ -1,0 +1,1 @@
+"""Packs an installed Drover as a tarball and as an OCI image."""
