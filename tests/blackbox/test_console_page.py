@@ -159,9 +159,8 @@ def test_names_answers_and_errors_are_shown_as_text(page):
         assert page.texts(".question, .text") == [MARKUP, MARKUP]
         page.await_text(".answer .notice", f"no {MARKUP}")
         assert page.run("[window.ran ?? 0, document.images.length]") == [0, 1]
-        assert page.run(
-            "[...document.querySelectorAll('html, main')].every((e) => e.scrollWidth <= e.clientWidth)"
-        )
+        for part in ("documentElement", "querySelector('main')"):
+            assert page.run(f"document.{part}.scrollWidth <= document.{part}.clientWidth")
         check_conduct(page, url)
 
 

@@ -33,7 +33,9 @@ def configure_units(root: Path) -> list[Unit]:
 
 
 def read_units(root: Path, database: Path) -> list[Unit]:
-    return [_unit(root, entry) for entry in json.loads(database.read_text())]
+    """Leaves out the sources that only a build would write."""
+    entries = json.loads(database.read_text())
+    return [_unit(root, each) for each in entries if Path(each["directory"], each["file"]).exists()]
 
 
 def _unit(root: Path, entry: dict[str, str]) -> Unit:
