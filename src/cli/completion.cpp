@@ -186,7 +186,7 @@ std::optional<Candidates> values_for(const Typed& typed, const CLI::Option& opti
   const std::size_t comma = option.get_delimiter() == ',' ? word.rfind(',') : std::string::npos;
   for (const std::string& choice : choices_of(option))
     found.emplace_back(word.substr(0, comma + 1) + choice, "");
-  constexpr std::array path_types{"TEXT", "FILE", "DIR", "PATH"};
+  constexpr std::array path_types{"TEXT", "FILE", "FOLDER", "DIR", "PATH"};
   const std::string type = option.get_type_name();
   const bool may_be_path =
       std::ranges::any_of(path_types, [&](const char* each) { return type.starts_with(each); });
@@ -207,10 +207,11 @@ std::optional<Candidates> candidates_for(const Typed& typed, const std::string& 
   }
   Candidates found;
   if (!word.starts_with('-')) {
-    if (const CLI::Option* next = typed.next_positional()) return values_for(typed, *next, word);
-    for (const CLI::App* each : listed_commands(*typed.command))
-      found.emplace_back(each->get_name(), each->get_description());
+    for (const CLI::App* each : listed_commands(*typed.command)) {
+      if (typed.positionals == 0) found.emplace_back(each->get_name(), each->get_description());
+    }
     if (!found.empty()) return found;
+    if (const CLI::Option* next = typed.next_positional()) return values_for(typed, *next, word);
   }
   for (const CLI::Option* each : listed_options(*typed.command)) {
     for (std::string& spelling : spellings_of(*each))

@@ -25,7 +25,8 @@ void add_pool_flags(CLI::App& command, EppFlags& flags) {
   discovery::ClusterFeed::Options& feed = flags.cluster.feed;
   CLI::Option* name = command.add_option("--pool-name", feed.scope.name, "The InferencePool");
   command.add_option("--pool-namespace", feed.scope.ns, "By default $NAMESPACE, or else default");
-  command.add_option("--pool-group", feed.scope.group = "inference.networking.k8s.io");
+  command.add_option("--pool-group", feed.scope.group = "inference.networking.k8s.io",
+                     "The API group of the pool");
   CLI::Option* ports = command.add_option("--endpoint-target-ports", feed.ports, "Their ports")
                            ->delimiter(',')
                            ->check(CLI::Range(1, 65535))
@@ -61,16 +62,22 @@ void add_port_flags(CLI::App& command, EppFlags& flags) {
 }
 
 void add_scraping_flags(CLI::App& command, EppFlags& flags) {
-  std::vector options{add_duration(command, "--refresh-metrics-interval", flags.refresh_interval,
-                                   "While an endpoint is busy; 50ms with a config's scorers"),
-                      command.add_option("--model-server-metrics-scheme", flags.scrape_scheme)
-                          ->check(CLI::IsMember({"http", "https"})),
-                      command.add_option("--model-server-metrics-path", flags.scrape_path),
-                      command.add_option("--model-server-metrics-port", flags.scrape_port),
-                      command.add_flag("--model-server-metrics-https-insecure-skip-verify",
-                                       flags.scrape_skip_verification)};
-  for (const auto& [flag, meaning] : gauge_flags)
-    options.push_back(command.add_option(flag, flags.gauge_specs[flag]));
+  std::vector options{
+      add_duration(command, "--refresh-metrics-interval", flags.refresh_interval,
+                   "While an endpoint is busy; 50ms with a config's scorers"),
+      command
+          .add_option("--model-server-metrics-scheme", flags.scrape_scheme,
+                      "How engines' metrics are read")
+          ->check(CLI::IsMember({"http", "https"})),
+      command.add_option("--model-server-metrics-path", flags.scrape_path, "By default /metrics"),
+      command.add_option("--model-server-metrics-port", flags.scrape_port,
+                         "0 for the port that serves"),
+      command.add_flag("--model-server-metrics-https-insecure-skip-verify",
+                       flags.scrape_skip_verification, "Accept any certificate there")};
+  for (const auto& [flag, meaning] : gauge_flags) {
+    options.push_back(command.add_option(flag, flags.gauge_specs[flag],
+                                         "The series to read, in place of the engine's usual one"));
+  }
   for (CLI::Option* option : options) option->group("ENGINES' METRICS");
 }
 
@@ -78,7 +85,7 @@ void add_log_flags(CLI::App& command, EppFlags& flags) {
   command.add_option("-v,--v", flags.verbosity, "4 or more means debug")->group("LOGS");
   command.add_option("--zap-log-level", flags.zap_level, "debug, info, error or a number")
       ->group("LOGS");
-  command.add_option("--zap-encoder", flags.zap_encoder)
+  command.add_option("--zap-encoder", flags.zap_encoder, "As --log-format, with console for text")
       ->check(CLI::IsMember({"json", "console"}))
       ->group("LOGS");
 }
@@ -88,11 +95,11 @@ void add_ignored_flags(CLI::App& command) {
   constexpr const char* group = "ACCEPTED, WITH NO EFFECT";
   for (const char* flag : {"--tracing", "--enable-pprof", "--zap-devel", "--enable-cert-reload",
                            "--allow-experimental-plugins"}) {
-    command.add_flag(flag)->group(group);
+    command.add_flag(flag)->description("Has no effect")->group(group);
   }
   for (const char* flag : {"--refresh-prometheus-metrics-interval", "--metrics-staleness-threshold",
                            "--zap-stacktrace-level", "--zap-time-encoding"}) {
-    command.add_option(flag)->group(group);
+    command.add_option(flag)->description("Has no effect")->group(group);
   }
 }
 

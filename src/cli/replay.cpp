@@ -62,7 +62,8 @@ void add_target_flags(CLI::App& command, ReplayFlags& flags) {
       ->default_str(options.urls.front())
       ->allow_extra_args(false);
   command.add_option("--model", options.play.model, "By default the first in /v1/models");
-  command.add_option("--api", flags.api)->check(CLI::IsMember({"chat", "completions"}));
+  command.add_option("--api", flags.api, "The route to send to")
+      ->check(CLI::IsMember({"chat", "completions"}));
   command.add_option("--api-key-file", flags.key_file, "By default the key is $OPENAI_API_KEY")
       ->type_name("FILE");
   command.add_option("--ca-file", flags.authority_file, "Authorities to trust for https, in PEM")

@@ -11,6 +11,8 @@
 namespace drover::overview {
 namespace {
 
+constexpr std::string_view any_label = "*";
+
 // The API servers renew theirs every 10 s.
 constexpr Duration control_plane_heartbeat = 15s;
 constexpr Duration unknown_skew = 1min;
@@ -78,15 +80,20 @@ Index::Index(const Objects& all)
 }
 
 void Index::add_pods() {
-  std::set<std::string> selected;  // One label of each pool's selector.
+  std::set<std::string> selected;  // One key of each selector.
   for (const api::InferencePool& pool : objects->pools) {
     if (const kube::Labels& wanted = pool.spec.selector.match_labels; !wanted.empty())
       selected.insert(wanted.begin()->first);
+  }
+  for (const api::ModelAdapter& adapter : objects->adapters) {
+    if (const auto& wanted = adapter.spec.pod_selector; wanted && !wanted->match_labels.empty())
+      selected.insert(wanted->match_labels.begin()->first);
   }
   pods.add_by_name(objects->pods);
   for (const Pod& pod : objects->pods) {
     const std::string& ns = pod.metadata.ns;
     pods_of_service.add(ns, pod.label(workload::marks::service), pod);
+    pods_labelled.add(ns, any_label, pod);
     pods_on.add("", pod.spec.node_name, pod);
     if (const auto binding = cut(pod.annotation(actuation::annotation::requester), " "))
       providers.add(ns, binding->first, pod);
@@ -129,11 +136,13 @@ const Pod* Index::provider_of(const Pod& requester) const {
   return providers.one(requester.metadata.ns, requester.metadata.uid);
 }
 
+Pods Index::candidates_for(std::string_view ns, const kube::Labels& wanted) const {
+  if (wanted.empty()) return pods_labelled.all(ns, any_label);
+  return pods_labelled.all(ns, fmt::format("{}={}", wanted.begin()->first, wanted.begin()->second));
+}
+
 Pods Index::selected_by(const api::InferencePool& pool) const {
-  const kube::Labels& wanted = pool.spec.selector.match_labels;
-  if (wanted.empty()) return {};
-  const auto& [key, value] = *wanted.begin();
-  Pods found = pods_labelled.all(pool.metadata.ns, fmt::format("{}={}", key, value));
+  Pods found = candidates_for(pool.metadata.ns, pool.spec.selector.match_labels);
   std::erase_if(found, [&](const Pod* pod) { return !api::selects(pool, pod->metadata); });
   return found;
 }

@@ -72,6 +72,8 @@ struct Index {
   // The other half of a dual pod, or null.
   const Pod* provider_of(const Pod& requester) const;
 
+  // Those with the first of a pool's or an adapter's labels, and so all that it may select.
+  Pods candidates_for(std::string_view ns, const kube::Labels& wanted) const;
   Pods selected_by(const api::InferencePool& pool) const;
 
   // The newest on that object with one of the reasons, or null.
@@ -94,7 +96,7 @@ struct Index {
   Lookup<Job> jobs;
   Lookup<Pod> pods;
   Lookup<Pod> pods_of_service;
-  Lookup<Pod> pods_labelled;  // By KEY=VALUE, for the first key of any pool's selector.
+  Lookup<Pod> pods_labelled;  // By KEY=VALUE, for the first key of any selector.
   Lookup<Pod> providers;      // By their requester's UID.
   Lookup<Deployment> deployments_of_service;
 

@@ -327,8 +327,10 @@ std::string format_overview(const Overview& all, const Screen& screen) {
   });
   if (troubled != sections.end()) {
     const Entry& entry = *troubled->rows.front().entry;
-    footer.push_back(fmt::format("For the cause and a remedy: drover explain {}{}{}", entry.ns,
-                                 entry.ns.empty() ? "" : "::", entry.name));
+    // A gate often has its model's name.
+    footer.push_back(fmt::format(
+        "For the cause and a remedy: drover explain {}{}{}{}", entry.ns,
+        entry.ns.empty() ? "" : "::", troubled->title == "GATE" ? "gate/" : "", entry.name));
   }
   // One line is for the prompt, and one comes before the footer.
   const std::size_t taken = std::ranges::count(text, '\n') + footer.size() + 2;

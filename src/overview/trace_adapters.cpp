@@ -48,12 +48,12 @@ std::optional<Finding> trace_hosts(const Index& index, const api::ModelAdapter& 
     return base;
   }
   std::optional<Finding> best;
-  for (const Pod& pod : index.objects->pods) {
-    if (!kube::matches(adapter.spec.pod_selector, pod.metadata.labels) ||
-        pod.metadata.ns != adapter.metadata.ns || !pod.is_live())
-      continue;
-    if (pod.takes_requests()) return std::nullopt;
-    if (!best) best = trace(index, pod);
+  const auto& selector = adapter.spec.pod_selector;
+  if (!selector) return best;
+  for (const Pod* pod : index.candidates_for(adapter.metadata.ns, selector->match_labels)) {
+    if (!selector->matches(pod->metadata.labels) || !pod->is_live()) continue;
+    if (pod->takes_requests()) return std::nullopt;
+    if (!best) best = trace(index, *pod);
   }
   return best;
 }
