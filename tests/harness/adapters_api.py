@@ -28,34 +28,42 @@ class Api:
     def __init__(self, cluster):
         config = json.loads(cluster.kubectl("config", "view", "--raw", "--flatten", "-o", "json"))
         server, user = config["clusters"][0]["cluster"], config["users"][0]["user"]
-        self._host = urllib.parse.urlsplit(server["server"]).netloc
+        self.host = urllib.parse.urlsplit(server["server"]).netloc
         authority = b64decode(server["certificate-authority-data"]).decode()
-        self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        self._tls.load_verify_locations(cadata=authority)
+        self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        self.tls.load_verify_locations(cadata=authority)
         with tempfile.NamedTemporaryFile() as pair:
             pair.write(b64decode(user["client-certificate-data"]))
             pair.write(b64decode(user["client-key-data"]))
             pair.flush()
-            self._tls.load_cert_chain(pair.name)
-        self._lock = threading.Lock()
-        self._kept = self.connect()
+            self.tls.load_cert_chain(pair.name)
+        self._idle = []  # Each thread that is calling has a connection to itself.
 
     def connect(self):
-        return http.client.HTTPSConnection(self._host, timeout=TIMEOUT, context=self._tls)
+        return http.client.HTTPSConnection(self.host, timeout=TIMEOUT, context=self.tls)
 
     def call(self, method, path, body=None):
-        """The status and the body."""
+        """The status and the body. A server that is down is an AssertionError."""
         kind = "merge-patch+json" if method == "PATCH" else "json"
         request = method, path, body and json.dumps(body), {"Content-Type": f"application/{kind}"}
-        with self._lock:
+        try:
+            kept = self._idle.pop()
+        except IndexError:
+            kept = self.connect()
+        try:
             try:
-                self._kept.request(*request)
-                response = self._kept.getresponse()
+                kept.request(*request)
+                response = kept.getresponse()
             except (ConnectionError, ssl.SSLEOFError):  # It was closed while idle.
-                self._kept.close()
-                self._kept.request(*request)
-                response = self._kept.getresponse()
-            return response.status, response.read()
+                kept.close()
+                kept.request(*request)
+                response = kept.getresponse()
+            answer = response.status, response.read()
+        except (OSError, http.client.HTTPException) as error:
+            kept.close()
+            raise AssertionError(f"{method} {path}: {error!r}") from error
+        self._idle.append(kept)
+        return answer
 
     def of(self, resource, namespace=None):
         within = f"namespaces/{namespace}/" if namespace else ""
@@ -104,22 +112,22 @@ class Collection:
         """A merge patch, in which None removes a field. `name` may end in /status."""
         return self._call("PATCH", f"/{name}", fields, tolerated=[404] * missing_ok)
 
-    def delete(self, name=None):
+    def delete(self, name=None, **query):
         """Deletes one or all, and does not wait for finalizers."""
-        return self._call("DELETE", f"/{name}" if name else "")
+        return self._call("DELETE", f"/{name}" if name else f"?{urllib.parse.urlencode(query)}")
 
-    def watch(self):
-        return Watch(self)
+    def watch(self, **query):
+        return Watch(self, query)
 
 
 class Watch:
     """Gathers in `versions` every version that the objects have from now on."""
 
-    def __init__(self, collection):
+    def __init__(self, collection, query):
         self.versions = []
         self.present = set()
         self._connection = collection.api.connect()
-        query = "watch=true&resourceVersion=0&timeoutSeconds=3600"
+        query = f"watch=true&resourceVersion=0&timeoutSeconds=3600&{urllib.parse.urlencode(query)}"
         self._connection.request("GET", f"{collection.path}?{query}")
         self._socket = self._connection.sock
         response = self._connection.getresponse()

@@ -37,8 +37,9 @@ class Sim:
     def __enter__(self):
         self.process = subprocess.Popen(self._argv, stdout=subprocess.PIPE)
         try:
-            readable, _, _ = select.select([self.process.stdout], [], [], TIMEOUT)
-            line = self.process.stdout.readline() if readable else b""
+            waiter = select.poll()  # `select` itself takes no descriptor above 1023.
+            waiter.register(self.process.stdout)
+            line = self.process.stdout.readline() if waiter.poll(TIMEOUT * 1000) else b""
             assert line, f"{self._argv} did not become ready"
             ready = json.loads(line)
         except BaseException:

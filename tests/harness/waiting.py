@@ -1,10 +1,15 @@
 """Tests wait on conditions, never for a time."""
 
+import contextvars
 import time
 
+# The usual timeout. A thread that shares its cluster with dozens of others sets a longer one.
+patience = contextvars.ContextVar("patience", default=60)
 
-def eventually(condition, timeout=60, what=None):
+
+def eventually(condition, timeout=None, what=None):
     """Calls `condition` until it gives a true value without an AssertionError, and returns that."""
+    timeout = patience.get() if timeout is None else timeout
     deadline = time.monotonic() + timeout
     pause = 0.01
     while True:

@@ -1,0 +1,153 @@
+"""Every controller, through a proxy that misbehaves, ends where an undisturbed run does.
+
+All the trials run side by side, and each test waits for its own. DROVER_SEED gives other seeds and
+kills; `./dev bench faults` runs many more.
+"""
+
+import itertools
+import os
+import random
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from harness.capacity_kinds import idle_pod
+from harness.faults_proxy import Proxy, Request
+from harness.faults_scenarios import SCENARIOS, Adapters, Capacity, Gate, Pools
+from harness.faults_trial import QUIET, Trials
+from harness.faults_weather import Storm, Weather
+from harness.kueue import SimulatedKueue
+
+from bench.faults.run import SCENARIOS as BENCHED
+
+SEED = int(os.environ.get("DROVER_SEED", "1"))
+FAMILIES = {
+    "seed": lambda writes: Storm(SEED, writes),
+    "kill": lambda writes: Weather(random.Random(SEED).randint(writes // 4, writes // 2)),
+}
+
+
+class LeaksAChild(Pools):
+    def play(self):
+        super().play()
+        self.put("services", {"metadata": {"name": "stray"}, "spec": {"clusterIP": "None"}})
+
+
+class KeepsAFinalizer(Pools):
+    def play(self):
+        super().play()
+        self.of("pool").patch("a", metadata={"finalizers": ["drover.dev/stray"]})
+
+
+class NeverRests(Pools):
+    """Something keeps editing an objective, so Drover keeps writing its status."""
+
+    def play(self):
+        def edit():
+            for priority in itertools.count():
+                if done.wait(0.5):
+                    return
+                self.of("objectives").patch("early", missing_ok=True, spec={"priority": priority})
+
+        super().play()
+        done = threading.Event()
+        self.enter(ThreadPoolExecutor(1)).submit(edit)
+        self.defer(done.set)
+
+
+class LeavesWeightsLoaded(Adapters):
+    def play(self):
+        super().play()
+        self.site.engines["b"].load("stray", "/stray")
+
+
+class BuysTwice(Capacity):
+    def play(self):
+        super().play()
+        self.put("pods", idle_pod("extra", gpus=1))
+        self.await_running("extra")
+        self.of("pods").delete("extra")
+        self.await_types("a10.x1", "t4.x1")
+
+
+class LateGates(Weather):
+    def for_event(self, request):
+        return ("late event", 2.5) if request.resource == "qualitygates" else (None, 0)
+
+
+class CarefulGate(Gate):
+    def play(self):
+        super().play()
+        stale = [line for line in self.door.trace if "409 patch qualitygates" in line]
+        assert not stale, stale
+
+
+SABOTAGE = {
+    LeaksAChild: "+ services/stray",
+    KeepsAFinalizer: '+ pool/a .metadata.finalizers.0 = "drover.dev/stray"',
+    NeverRests: "writes do not cease",
+    LeavesWeightsLoaded: '+ engines .b.adapters.stray = "/stray"',
+    BuysTwice: "it made {'nodes': 4}",
+}
+
+
+@pytest.fixture(scope="module")
+def outcomes(bare_cluster, tmp_path_factory):
+    """Futures, by a scenario and a family, or by a saboteur."""
+    count = len(SCENARIOS) * (1 + len(FAMILIES)) + len(SABOTAGE) + 1
+    with (
+        SimulatedKueue(bare_cluster),
+        Proxy(bare_cluster) as proxy,
+        ThreadPoolExecutor(count) as pool,
+    ):
+        trials = Trials(bare_cluster, proxy, tmp_path_factory.mktemp("faults"))
+        calm = {each: pool.submit(trials.undisturbed, each) for each in SCENARIOS.values()}
+
+        def trial(scenario, model, weather_for, **options):
+            reference = calm[model].result()
+            assert not reference.failure, reference.failure
+            return trials.run(scenario, weather_for(reference.writes), reference, **options)
+
+        futures = {
+            (name, family): pool.submit(trial, scenario, scenario, weather_for)
+            for name, scenario in SCENARIOS.items()
+            for family, weather_for in FAMILIES.items()
+        }
+        for each in SABOTAGE:
+            patience = {} if each is BuysTwice else {"patience": 3 * QUIET}
+            futures[each] = pool.submit(trial, each, each.__base__, lambda _: Weather(), **patience)
+        futures[CarefulGate] = pool.submit(trial, CarefulGate, Gate, lambda _: LateGates())
+        yield futures
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("scenario", SCENARIOS)
+def test_it_ends_as_an_undisturbed_run_does(outcomes, scenario, family):
+    outcome = outcomes[scenario, family].result()
+    assert not outcome.failure, outcome.failure
+    assert outcome.injected.total() > 0
+
+
+@pytest.mark.parametrize("saboteur", SABOTAGE, ids=lambda each: each.__name__)
+def test_the_oracle_notices(outcomes, saboteur):
+    failure = outcomes[saboteur].result().failure
+    assert SABOTAGE[saboteur] in failure and "Replay it with: ./dev bench faults" in failure
+
+
+def test_a_gate_does_not_act_on_a_status_that_it_has_replaced(outcomes):
+    assert not outcomes[CarefulGate].result().failure
+
+
+def test_a_seed_strikes_the_same_requests_however_they_interleave():
+    def faults_of(seed, order):
+        storm, faults = Storm(seed, 10), {path: [] for path in order}
+        for path in order:
+            faults[path].append(storm.for_request(Request("PATCH", path, {}, "", b"")))
+        return faults
+
+    paths = ["/api/v1/namespaces/a/pods/p", "/api/v1/namespaces/a/services/s"] * 50
+    assert faults_of(1, paths) == faults_of(1, sorted(paths)) != faults_of(2, paths)
+
+
+def test_the_benchmark_has_every_scenario():
+    assert [*BENCHED] == [*SCENARIOS]
