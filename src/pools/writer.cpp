@@ -27,7 +27,7 @@ std::string intent_of(const Write& write) {
   return write.target.uid + (write.intent.empty() ? serialize(write.body) : write.intent);
 }
 
-// A cache lagged, and the change that it has yet to show will bring another pass.
+// As a rule a cache lagged, and the change that it has yet to show will bring another pass.
 bool was_overtaken(const kube::ApiError& error) {
   return error.code == 409 || error.code == 404 || error.has_cause("NamespaceTerminating");
 }
@@ -75,6 +75,7 @@ Task<ApiResult<>> Writer::attempt(Memory& memory, const Write& write) {
     made.again_at = now() + made.pause.next();
     if (write.notice) manager_->events().record(write.target, *write.notice);
   } else if (was_overtaken(sent.error())) {
+    memory.met_conflict |= sent.error().conflict();
     co_return {};
   } else if (sent.error().code == 403) {
     if (memory.forbidden.empty()) {
@@ -102,7 +103,12 @@ Task<ApiResult<kube::Next>> Writer::perform(std::string ns, std::vector<Write> w
   }
   for (const auto& [target, made] : memory.made)  // To forget it, if for nothing else.
     next = std::min(next, made.again_at + memory_of_a_write + 1s);
-  if (memory.made.empty() && memory.forbidden.empty()) namespaces_.erase(ns);
+  if (std::exchange(memory.met_conflict, false)) {
+    next = std::min(next, now() + memory.after_conflict.next());
+  } else {
+    memory.after_conflict.reset();
+    if (memory.made.empty() && memory.forbidden.empty()) namespaces_.erase(ns);
+  }
   if (!outcome) co_return ApiFailure(outcome.error());
   co_return next == never ? kube::Next::on_change() : kube::Next::after(next - now());
 }

@@ -41,6 +41,9 @@ class Writer {
   struct Memory {
     std::map<std::string, Made> made;          // By target.
     std::map<std::string, Instant> forbidden;  // By kind: when to try again.
+    // A conflict can come with no change to show for it, as over a ResourceQuota's count.
+    bool met_conflict = false;
+    Backoff after_conflict{200ms, 5min};
   };
 
   static Instant earliest(const Memory& memory, const Write& write);

@@ -57,6 +57,15 @@ TEST_F(Pools, ConvergeThroughFaults) {
       [&] { return is_accepted() && !has_service("first") && !has_service("second"); }, 2min));
 }
 
+TEST_F(Pools, TryAgainAfterAConflictThatChangedNothing) {
+  name_picker("epp");
+  for (int each = 0; each < 4; ++each) {
+    proxy.inject({.on = "/services?fieldManager", .code = 409, .reason = "Conflict"});
+  }
+  start();
+  EXPECT_TRUE(eventually([&] { return has_service("epp"); }));
+}
+
 TEST_F(Pools, UndoARivalEverMoreRarely) {
   name_picker("epp");
   start();
