@@ -19,6 +19,17 @@ std::string on_flavor(const Request& request) {
   return request.flavor.empty() ? "" : " on the flavor " + request.flavor;
 }
 
+// Why the replica may not be given that flavor for now, or "".
+std::string bar_to(const Pass& pass, const Request& request, const api::Flavor& flavor) {
+  const Ledger& ledger = pass.memory.ledger;
+  const Shortage* shortage = ledger.in_force(replica_key(request, flavor.name), pass.world.now);
+  for (const Member& member : request.members) {
+    if (const Shortage* its_owners = ledger.in_force(owner_key(*member.pod), pass.world.now))
+      shortage = its_owners;
+  }
+  return shortage == nullptr ? "" : shortage->why;
+}
+
 std::vector<Option> options_for(const Pass& pass, const Request& request) {
   std::vector<Shape> shapes;
   for (const Member& member : request.members) {
@@ -32,14 +43,7 @@ std::vector<Option> options_for(const Pass& pass, const Request& request) {
   for (const api::Flavor& flavor : request.flavors) {
     if (settled != nullptr && settled != &flavor) continue;
     options.push_back(option_of(flavor, shapes));
-    if (const Shortage* shortage =
-            pass.memory.ledger.in_force(replica_key(request, flavor.name), pass.world.now))
-      options.back().barred = shortage->why;
-    for (const Member& member : request.members) {
-      if (const Shortage* shortage =
-              pass.memory.ledger.in_force(owner_key(*member.pod), pass.world.now))
-        options.back().barred = shortage->why;
-    }
+    options.back().barred = bar_to(pass, request, flavor);
   }
   return options;
 }
@@ -93,6 +97,43 @@ void refuse(Pass& pass, Request& request, const std::vector<Option>& options,
   }
   request.no_capacity = truncate(why, max_reason);
   request.better = "";
+}
+
+// A pod learns its flavor, and why the better ones failed, in one write, from the pass that seats
+// it. If that write did not land, later passes find the pod seated and must work out why again.
+void recall_better_flavors(Pass& pass) {
+  std::vector<Request*> untold;
+  std::vector<Replica> replicas;
+  for (Request& request : pass.requests) {
+    if (request.dropped || request.better || !request.is_seated()) continue;
+    const Member& first = request.members[0];
+    const api::Flavor* given = flavor_on(*first.host, *first.pod, request.flavors);
+    if (given == nullptr || std::ranges::all_of(request.members, [&](const Member& each) {
+          return each.pod->annotation(keys::flavor) == given->name;
+        }))
+      continue;
+    request.better = "";
+    const auto shapes =
+        request.members | std::views::transform(&Member::shape) | std::ranges::to<std::vector>();
+    std::vector<Option> options;
+    for (const api::Flavor& flavor : request.flavors) {
+      if (&flavor == given) break;
+      options.push_back(option_of(flavor, shapes));
+      options.back().barred = bar_to(pass, request, flavor);
+    }
+    if (options.empty()) continue;
+    untold.push_back(&request);
+    Replica& replica = replicas.emplace_back(
+        Replica{.options = std::make_shared<const std::vector<Option>>(std::move(options))});
+    for (const Member& member : request.members) replica.pods.push_back(member.pod->name());
+  }
+  if (untold.empty()) return;
+  Problem problem = pass.problem();
+  problem.replicas = std::move(replicas);
+  const Plan plan = solve(problem);
+  for (const auto& [request, replica, outcome] :
+       std::views::zip(untold, problem.replicas, plan.outcomes))
+    request->better = refusals_of(*replica.options, outcome);
 }
 
 // The machines of one plan, each bought when the first of its replicas is accepted.
@@ -246,6 +287,7 @@ void provision(Pass& pass) {
 }
 
 void settle_requests(Pass& pass) {
+  recall_better_flavors(pass);
   for (Request& request : pass.requests) {
     const bool refused = !request.no_capacity.value_or("").empty();
     (refused ? pass.out.tally.unplaced : pass.out.tally.waiting) += request.members.size();

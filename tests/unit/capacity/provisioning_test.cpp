@@ -200,6 +200,22 @@ TEST_F(Provisioning, TriesEveryOfferingBeforeTheNextFlavorAndMendsItself) {
   EXPECT_THAT(annotation("p", "better-flavors"), HasSubstr("a10: "));
 }
 
+TEST_F(Provisioning, SaysWhyItFellBackEvenIfThatWriteWasLost) {
+  stock = {{"h100.x1/a/on-demand", 0}};
+  pod("p");
+  think();
+  launch();
+  frozen.insert("p");
+  while (created < 2) pass();
+  restart();
+  frozen.clear();
+  settle();
+  EXPECT_EQ(annotation("p", "flavor"), "a10");
+  EXPECT_THAT(annotation("p", "better-flavors"), HasSubstr("sold out"));
+  EXPECT_EQ(events("FellBack").size(), 1);
+  EXPECT_EQ(created, 2);
+}
+
 TEST_F(Provisioning, NamesWhatAFailedMachineLacked) {
   const std::pair<std::string, std::string_view> cases[] = {
       {"status: {allocatable: {nvidia.com/gpu: null}}", "0 of nvidia.com/gpu"},
