@@ -10,6 +10,8 @@ namespace {
 constexpr Duration watch_timeout = 1min;
 constexpr Duration shortest_healthy_watch = 1s;
 constexpr Duration backoff_memory = 2min;
+constexpr Duration watch_that_ends_backoff = 10s;
+constexpr Duration redial_pause = 1s;
 
 Key key_in(const json::value& object) {
   return {std::string(string_at(object, "/metadata/namespace")),
@@ -38,7 +40,9 @@ Task<> Reflector::run() {
   while (true) {
     if (!version_.empty()) {
       const std::string from = version_;
+      const Instant start = now();
       const auto watched = co_await follow();
+      if (now() - start >= watch_that_ends_backoff) failures_.reset();
       version_is_proven |= watched.has_value() || version_ != from;
       if (watched) continue;
       if (!can_resume_after(watched.error())) version_.clear();
@@ -170,10 +174,16 @@ void Reflector::settle(bool absent) {
 
 Task<> Reflector::back_off(const ApiError& error) {
   if (now() - std::exchange(last_failure_, now()) >= backoff_memory) failures_.reset();
-  const Duration delay = jittered(failures_.next(), 0.25, random_);
-  problem_ = error.message;
-  log::warn("cannot follow a kind",
-            {{"kind", resource_.kind}, {"error", problem_}, {"retry_in", format_duration(delay)}});
+  // A server that is down loses nothing by being dialled, and a router that waited longer would not
+  // see its pods come and go for that long after the server was back.
+  const bool is_down = error.cause == Cause::unreachable;
+  const Duration delay =
+      is_down ? jittered(redial_pause, 1.0, random_) : jittered(failures_.next(), 0.25, random_);
+  if (std::exchange(problem_, error.message) != error.message || !is_down) {
+    log::warn(
+        "cannot follow a kind",
+        {{"kind", resource_.kind}, {"error", problem_}, {"retry_in", format_duration(delay)}});
+  }
   co_await sleep_for(delay);
 }
 

@@ -54,7 +54,7 @@ class Scratch {
 
 // What a scripted request gets.
 struct Answer {
-  enum class Then : std::uint8_t { ends, ends_in_a_minute, breaks, stays_silent };
+  enum class Then : std::uint8_t { ends, ends_in_a_minute, breaks, stays_silent, is_down };
 
   int status = 200;  // 0 for no response at all.
   std::string body = "{}";
@@ -69,6 +69,7 @@ struct Answer {
     return {.status = code, .body = json::serialize(status), .retry_after = wait};
   }
   static Answer broken() { return {.status = 0, .then = Then::breaks}; }
+  static Answer down() { return {.status = 0, .then = Then::is_down}; }
   static Answer silence() { return {.status = 0, .then = Then::stays_silent}; }
 };
 
@@ -92,6 +93,7 @@ class Script : public Transport {
     answers.pop_front();
     if (answer.status != 0) co_return std::make_unique<Playback>(std::move(answer));
     if (answer.then == Answer::Then::breaks) co_return fail(Cause::closed, "connection reset");
+    if (answer.then == Answer::Then::is_down) co_return fail(Cause::unreachable, "refused");
     co_await sleep_for(timeout);
     co_return fail(Cause::timeout, "timed out");
   }

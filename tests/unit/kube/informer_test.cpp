@@ -111,6 +111,27 @@ TEST_F(Informers, BackOffToThirtySecondsAndForgetAfterTwoMinutes) {
   EXPECT_LE(wait_before(13), 1s);
 }
 
+TEST_F(Informers, AreBackWithinTwoSecondsOfAServerThatWasDown) {
+  std::deque<Answer> answers(20, Answer::down());
+  answers.push_front(listing(1));
+  answers.push_back(Answer::refusal(429, ""));
+  play(answers);
+  for (std::size_t request = 2; request <= 21; ++request) {
+    EXPECT_GE(wait_before(request), 1s);
+    EXPECT_LE(wait_before(request), 2s);
+  }
+  EXPECT_LE(wait_before(22), 1s) << "the outage does not count against the first refusal";
+}
+
+TEST_F(Informers, ForgetTheirBackoffOnceAWatchHasLasted) {
+  std::deque<Answer> answers(3, Answer::broken());
+  answers.push_front(listing(1));
+  answers.push_back({.body = event("BOOKMARK", item("", 2)), .then = Then::ends_in_a_minute});
+  answers.push_back(Answer::broken());
+  play(answers);
+  EXPECT_LE(wait_before(6), 1s);
+}
+
 TEST_F(Informers, GiveUpASilentWatchSoonAfterTheServerShouldHaveEndedIt) {
   play({listing(1), {.body = "", .then = Then::stays_silent}});
   const Duration timeout = std::stoi(*net::query_parameter(target(1), "timeoutSeconds")) * 1s;
