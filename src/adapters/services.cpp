@@ -5,6 +5,7 @@
 namespace drover::adapters {
 namespace {
 
+constexpr Duration passing_failure = 15s;
 // No watch shows them go.
 constexpr Duration recheck_unlabelled = 5s;
 
@@ -55,6 +56,15 @@ void Services::set_trouble(const kube::Key& key, std::optional<Trouble> trouble)
   if (before ? trouble != before.mapped() : trouble.has_value()) changed_(key);
 }
 
+// The condition stays once it has appeared, so a moment's failure of the API server must not bring
+// it.
+bool Services::is_worth_telling(const kube::Key& key, const kube::ApiError& error) {
+  if (error.already_exists() || error.conflict() || error.not_found()) return false;
+  const bool may_pass = error.code == 0 || error.code == 429 || error.code >= 500;
+  return !may_pass ||
+         now() - failing_since_.try_emplace(key, now()).first->second >= passing_failure;
+}
+
 Task<kube::ApiResult<>> Services::perform(ChildWrite write) {
   const kube::Ref& target = write.target;
   kube::ApiResult<> done;
@@ -81,6 +91,7 @@ Task<kube::ApiResult<kube::Next>> Services::reconcile(kube::Key key) {
   const auto adapter = caches_.adapters.get(key);
   if (!adapter) {  // Owner references collect the children.
     troubles_.erase(key);
+    failing_since_.erase(key);
     unlabelled_.erase(key);
     co_return kube::Next::on_change();
   }
@@ -100,12 +111,13 @@ Task<kube::ApiResult<kube::Next>> Services::reconcile(kube::Key key) {
       unlabelled_.try_emplace(key);
       co_return kube::Next::after(10ms);
     }
-    if (!error.already_exists() && !error.conflict() && !error.not_found()) {
+    if (is_worth_telling(key, error)) {
       set_trouble(key, Trouble{is_slice(target) ? "EndpointSliceCreateError" : "ServiceCreateError",
                                error.message});
     }
     co_return kube::ApiFailure(error);
   }
+  failing_since_.erase(key);
   set_trouble(key, todo.trouble);
   co_return unlabelled_.contains(key) ? kube::Next::after(recheck_unlabelled)
                                       : kube::Next::on_change();

@@ -34,6 +34,7 @@ class Services {
   ServiceSeen observe(const api::ModelAdapter& adapter) const;
   Task<kube::ApiResult<kube::Next>> reconcile(kube::Key key);
   Task<kube::ApiResult<>> perform(ChildWrite write);
+  bool is_worth_telling(const kube::Key& key, const kube::ApiError& error);
   void set_trouble(const kube::Key& key, std::optional<Trouble> trouble);
 
   kube::Client* client_;
@@ -42,6 +43,7 @@ class Services {
   // Slices of an adapter's name without our label: AIBrix's, or a stranger's.
   std::map<kube::Key, api::EndpointSlice> unlabelled_;
   std::map<kube::Key, Trouble> troubles_;
+  std::map<kube::Key, Instant> failing_since_;
   kube::CatchUp services_seen_;
   kube::CatchUp slices_seen_;
   kube::Controller controller_;
