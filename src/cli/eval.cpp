@@ -120,9 +120,16 @@ void add_eval_verb(CLI::App& command, eval::Request& request, EvalVerb verb,
                    const std::string& name, int jobs, const std::string& summary) {
   CLI::App& added = *command.add_subcommand(name, summary);
   added.fallthrough();
-  added.footer("It takes -n, -o, --dir, --kubeconfig and --context: see `drover eval --help`");
+  constexpr std::array examples{"", " qwen-x7k2p", " qwen-x7k2p qwen-m4c9d"};
+  added.footer(fmt::format(
+      "It takes -n, -o, --dir, --kubeconfig and --context.\n\nExample:\n  drover eval {}{}", name,
+      examples.at(jobs)));
   added.preparse_callback([&request, verb](std::size_t) { request.verb = verb; });
-  if (jobs > 0) added.add_option("JOB", request.jobs)->expected(jobs)->required()->default_str("");
+  if (jobs == 0) return;
+  added.add_option("JOB", request.jobs, "An LMEvalJob's name")
+      ->expected(jobs)
+      ->required()
+      ->default_str("");
 }
 
 }  // namespace

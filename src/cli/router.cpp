@@ -67,13 +67,15 @@ RouterFlags::RouterFlags()
       log_format(::isatty(STDERR_FILENO) != 0 ? "text" : "json") {}
 
 void RouterFlags::add_to(CLI::App& command) {
-  command.add_option("--threads", threads, "Threads that serve requests")
+  command
+      .add_option("--threads", threads,
+                  "Threads that serve requests; by default one for each CPU, up to 4")
       ->check(CLI::Range(1, 256));
   routing.add_to(command);
   add_size(command, "--max-body", max_body, "The largest request body")->group("LIMITS");
   add_size(command, "--max-buffered", max_buffered, "All request bodies in memory at once")
       ->group("LIMITS");
-  command.add_option("--log-level", log_level)
+  command.add_option("--log-level", log_level, "The least that is logged")
       ->check(CLI::IsMember({"debug", "info", "warn", "error"}))
       ->group("LOGS");
   command

@@ -1,0 +1,1 @@
+drover_test(overview USES overview SOURCES explain_test.cpp overview_test.cpp)
