@@ -68,7 +68,8 @@ def prometheus(folder, targets_by_job):
         assert answer.status == 200, answer.body
         return answer.json["data"]
 
-    argv = [peer("prometheus"), f"--web.listen-address={address}", "--log.level=warn"]
+    files = ("--config.file=prometheus.yml", "--storage.tsdb.path=data")
+    argv = [peer("prometheus"), f"--web.listen-address={address}", "--log.level=warn", *files]
     with subprocess.Popen(argv, cwd=folder) as server:
         try:
             yield ask
