@@ -90,6 +90,10 @@ Result<ModelServer> ModelServer::of(const HarnessCommand& command, const Environ
     }
     server.timeout_ = from_seconds(seconds);
   }
+  // NAMESPACE::NAME. Hanging up would lose the request's place in the queue, and the gateway has
+  // timeouts of its own for engines.
+  server.history_.is_gateway = server.model_.contains("::");
+  if (server.history_.is_gateway) server.timeout_ = std::max(server.timeout_, patience.outage);
   return server;
 }
 

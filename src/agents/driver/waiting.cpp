@@ -45,8 +45,10 @@ Duration Waiting::troubled_for(Instant time) {
 
 Result<std::optional<Waiting::Pause>> Waiting::after(const Result<net::Fetched>& outcome,
                                                      History history, Instant time) {
+  const int status = outcome ? outcome->head.status : 0;
+  if (status != 404) unknown_since_.reset();
   if (!outcome) return after_silence(outcome.error(), history, time);
-  const int status = outcome->head.status;
+  timeouts_ = 0;
   if (status == 429 || (status >= 502 && status <= 504)) return after_refusal(*outcome, time);
   if (status == 401 || status == 403) {
     return fail("{}; check OPENAI_API_KEY in pod.container.env", refusal_text(*outcome));
@@ -56,7 +58,11 @@ Result<std::optional<Waiting::Pause>> Waiting::after(const Result<net::Fetched>&
     return fail("it redirects to {}; make that the base_url", place.substr(0, place.find('?')));
   }
   if (status != 404) return std::nullopt;
-  if (troubled_for(time) >= (history.succeeded ? unknown_later : unknown_at_first)) {
+  if (!unknown_since_) unknown_since_ = time;
+  // An engine that has just come up may not have its adapters yet.
+  const bool was_up_or_down = history.succeeded || trouble_began_.has_value();
+  if (time - *unknown_since_ >= (was_up_or_down ? unknown_later : unknown_at_first) ||
+      time - start_ >= patience_.full) {
     return fail(Cause::not_found, "{}; check the arguments model and base_url",
                 refusal_text(*outcome));
   }
@@ -67,10 +73,7 @@ Result<std::optional<Waiting::Pause>> Waiting::after(const Result<net::Fetched>&
 Result<std::optional<Waiting::Pause>> Waiting::after_silence(const Error& error, History history,
                                                              Instant time) {
   if (error.cause == Cause::too_large) return Failure(error);
-  if (error.cause == Cause::timeout && ++timeouts_ >= max_timeouts) {
-    return fail(Cause::timeout, "a request timed out {} times; raise the model argument timeout",
-                max_timeouts);
-  }
+  if (error.cause == Cause::timeout) return after_timeout(history, time);
   if (!history.answered && error.message.contains("certificate")) {
     return fail("{}; give its authority in REQUESTS_CA_BUNDLE, or set verify_certificate=false",
                 error.message);
@@ -82,6 +85,19 @@ Result<std::optional<Waiting::Pause>> Waiting::after_silence(const Error& error,
   }
   return Pause{pauses_.next(), "WaitingForModel",
                fmt::format("waiting for the model's server: {}", error.message)};
+}
+
+// A connection that could not be made is `unreachable`, so this server took the request.
+Result<std::optional<Waiting::Pause>> Waiting::after_timeout(History history, Instant time) {
+  trouble_began_.reset();
+  if (history.is_gateway && time - start_ >= patience_.full) {
+    return fail(Cause::timeout, "the gateway had no room for {}", format_duration(patience_.full));
+  }
+  if (!history.is_gateway && ++timeouts_ >= max_timeouts) {
+    return fail(Cause::timeout, "a request timed out {} times; raise the model argument timeout",
+                max_timeouts);
+  }
+  return Pause{pauses_.next(), "WaitingForModel", "waiting for the model: a request timed out"};
 }
 
 Result<std::optional<Waiting::Pause>> Waiting::after_refusal(const net::Fetched& answer,

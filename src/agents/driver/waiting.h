@@ -17,10 +17,11 @@ std::string complaint_in(std::string_view body);
 // Decides, after each attempt at one request, whether to try again.
 class Waiting {
  public:
-  // What the server has done so far, for any request.
+  // What is known of the server, from any request.
   struct History {
     bool answered = false;
     bool succeeded = false;
+    bool is_gateway = false;  // Drover's, which holds a request in silence while it waits.
   };
 
   struct Pause {
@@ -37,6 +38,7 @@ class Waiting {
 
  private:
   Result<std::optional<Pause>> after_silence(const Error& error, History history, Instant time);
+  Result<std::optional<Pause>> after_timeout(History history, Instant time);
   Result<std::optional<Pause>> after_refusal(const net::Fetched& answer, Instant time);
   // Since the trouble began, not counting the time in a full pool.
   Duration troubled_for(Instant time);
@@ -44,7 +46,8 @@ class Waiting {
   Patience patience_;
   Instant start_;
   std::optional<Instant> trouble_began_;
-  int timeouts_ = 0;
+  std::optional<Instant> unknown_since_;
+  int timeouts_ = 0;  // In a row.
   Backoff pauses_{100ms, 5s};
 };
 

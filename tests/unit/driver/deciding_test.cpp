@@ -63,6 +63,20 @@ TEST(DriverWaiting, EveryWaitHasItsLimit) {
   check(fail(Cause::unreachable, "refused"), fresh, "after 31 s: it was unreachable");
   check(fail(Cause::closed, "reset"), working, "after 3601 s: it was unreachable");
   check(fail(Cause::timeout, "timed out"), working, "after 0 s: a request timed out 3 times");
+  check(fail(Cause::timeout, "timed out"), {.is_gateway = true}, "after 86401 s: the gateway");
+}
+
+TEST(DriverWaiting, OneKindOfTroubleDoesNotUseUpTheLimitOfAnother) {
+  const Result<net::Fetched> held = fail(Cause::timeout, "timed out");
+  Waiting waiting({}, Instant());
+  Instant time;
+  for (int round = 0; round < 2; ++round) {
+    must(waiting.after(held, {}, time += 5min));
+    must(waiting.after(held, {}, time += 5min));
+    must(waiting.after(answer_of(503), {}, time += 5min));
+  }
+  must(waiting.after(answer_of(404), {}, time += 5min));
+  must(waiting.after(answer_of(404), {}, time + 1min));
 }
 
 TEST(DriverWaiting, TimeInAFullPoolIsNoOutage) {
