@@ -1,6 +1,8 @@
 #include "evaluation/caches.h"
 
+#include "artifacts/checksum.h"
 #include "evaluation/marks.h"
+#include "evaluation/record.h"
 
 namespace drover::evaluation {
 namespace {
@@ -116,12 +118,21 @@ std::string Caches::identity_of(const kube::Key& model) const {
   return text;
 }
 
-Surroundings Caches::surroundings_of(const api::LMEvalJob& job, const Settings& settings) const {
+std::vector<std::string> Caches::playgrounds_of(const api::LMEvalJob& job) const {
+  const std::string name = playground_named(job);
+  return playgrounds.get({job.metadata.ns, name}) ? std::vector{name} : std::vector<std::string>();
+}
+
+std::string Caches::model_identity(const api::LMEvalJob& job) const {
+  const auto model = served_model(job, settings(), playgrounds_of(job));
+  return model ? artifacts::sha256_hex(identity_of(*model)).substr(0, 16) : "";
+}
+
+Surroundings Caches::surroundings_of(const api::LMEvalJob& job) const {
   Surroundings around;
-  if (std::string name = playground_named(job); playgrounds.get({job.metadata.ns, name}))
-    around.playgrounds.push_back(std::move(name));
-  if (const auto model = served_model(job, settings, around.playgrounds))
-    around.model_identity = identity_of(*model);
+  around.playgrounds = playgrounds_of(job);
+  around.model_identity =
+      fmt::format("{} {}", model_identity(job), Record::of(job).value_or(Record()).spoiled);
   for (const auto& pool : pools.list(job.metadata.ns))
     around.engine_selectors.push_back({pool->spec.selector.match_labels});
   for (const auto& adapter : adapters.list(job.metadata.ns)) {

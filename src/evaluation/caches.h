@@ -22,8 +22,11 @@ struct Caches {
   Settings settings(std::vector<std::string>* complaints = nullptr) const;
   bool has_default_storage() const;
 
+  // A digest of what the name of the job's model stands for. Empty unless Drover serves it.
+  std::string model_identity(const api::LMEvalJob& job) const;
+
   // Without the parts that take a request.
-  Surroundings surroundings_of(const api::LMEvalJob& job, const Settings& settings) const;
+  Surroundings surroundings_of(const api::LMEvalJob& job) const;
 
   const Options& options;
   kube::Informer<api::LMEvalJob>& jobs;
@@ -41,6 +44,7 @@ struct Caches {
   kube::Informer<api::ConfigMap> dsc_config;
 
  private:
+  std::vector<std::string> playgrounds_of(const api::LMEvalJob& job) const;
   std::string identity_of(const kube::Key& model) const;
   std::string weights_of(const kube::Key& model) const;
 

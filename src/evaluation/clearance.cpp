@@ -110,8 +110,11 @@ Instant Rival::present_until() const {
 Task<> Rival::wait_absent() {
   co_await leases_.wait_synced();
   if (now() >= present_until()) co_return;
+  const auto latest =
+      std::ranges::max_element(expiries_, {}, [](auto& each) { return each.second; });
   log::warn("leaving LMEvalJobs alone",
-            {{"reason",
+            {{"lease", latest->first.text()},
+             {"reason",
               "TrustyAI's operator runs; if it does not serve them, start Drover with "
               "--evaluation-beside-trustyai"}});
   while (now() < present_until()) co_await wait_until(changed_, present_until());

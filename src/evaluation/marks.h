@@ -12,6 +12,8 @@ inline constexpr std::string_view watched = "drover.dev/evaluation";
 inline constexpr std::string_view record = "drover.dev/evaluation-record";  // On a job.
 inline constexpr std::string_view run = "drover.dev/evaluation-run";  // On a pod and a Workload.
 
+inline constexpr std::string_view model = "drover.dev/model-identity";  // On a pod.
+
 // On a pod, so that a status can be told from the pod alone.
 inline constexpr std::string_view refused = "drover.dev/refused-permissions";
 inline constexpr std::string_view no_resume = "drover.dev/cannot-resume";

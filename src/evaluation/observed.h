@@ -35,6 +35,7 @@ struct Observed {
   std::shared_ptr<const Claim> resume_claim;  // The same.
   kueue::View kueue;
   std::optional<Launch> launch;
+  std::string model_identity;  // What its pod would be marked with now.
 
   const Progress* progress = nullptr;  // Of that pod, if its log is being followed.
   bool log_done = false;

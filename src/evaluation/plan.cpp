@@ -214,6 +214,7 @@ class RunPass : Pass {
     if (fate_is(Fate::Kind::failed)) return failure(fate_.cause, fate_.message);
     if (standing_ && standing_->kind == Standing::finished)
       return failure("WorkloadFinished", "its Workload has ended: " + standing_->message);
+    if (model_has_changed()) return start_over();
     if (const auto why = hold()) return suspend(*why);
     if (has_live_pod()) return follow();
     if (is_under_way(job_.status)) return lose(pod_ ? fate_.message : "it is gone");
@@ -238,6 +239,21 @@ class RunPass : Pass {
                              fate_.scores.empty() ? "they are only on its output volume"
                                                   : "these are only the scores"),
                  fate_.scores};
+  }
+
+  bool model_has_changed() const {
+    if (pod_ == nullptr || (!has_live_pod() && !is_under_way(job_.status))) return false;
+    const std::string_view then = kube::value_of(pod_->metadata.annotations, marks::model);
+    return !then.empty() && !seen.model_identity.empty() && then != seen.model_identity;
+  }
+
+  // It would otherwise score a mixture of two models.
+  Phase start_over() {
+    if (is_under_way(job_.status)) count_time();
+    ++record_.spoiled;
+    stop_pod();
+    return {state::fresh, "ModelChanged", "the model has changed, so the job starts again", "",
+            true};
   }
 
   // Why it may have no pod.

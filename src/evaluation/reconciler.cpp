@@ -33,6 +33,11 @@ Reconciler::Reconciler(kube::Manager& manager, kube::Transport& api, Caches& cac
   for (kube::Cache* each :
        {&caches.pods.cache(), &caches.claims.cache(), &kueue_.workloads().cache()})
     controller_.watch_children(*each, api::LMEvalJob::resource);
+  for (kube::Cache* each : {&caches.models.cache(), &caches.adapters.cache(),
+                            &caches.rewrites.cache(), &caches.experimental_rewrites.cache()}) {
+    subscriptions_.push_back(each->subscribe(
+        [this](const auto& before, const auto& after) { wake_askers(before, after); }));
+  }
   kueue::Catalog& catalog = kueue_.catalog();
   for (kube::Cache* each : {&catalog.flavors.cache(), &catalog.workload_classes.cache()})
     subscriptions_.push_back(each->subscribe([this](const auto&, const auto&) { wake_queued(); }));
@@ -43,6 +48,16 @@ Reconciler::Reconciler(kube::Manager& manager, kube::Transport& api, Caches& cac
       for (const std::string& complaint : complaints)
         log::warn("a setting for evaluations is not used", {{"error", complaint}});
     }));
+  }
+}
+
+void Reconciler::wake_askers(const kube::AnyObject& before, const kube::AnyObject& after) {
+  if (before && after && before.metadata->uid == after.metadata->uid &&
+      before.metadata->generation == after.metadata->generation)
+    return;
+  for (const auto& pod : caches_->pods.list()) {
+    if (!pod->has_ended() && pod->metadata.annotations.contains(marks::model))
+      controller_.wake(kube::key_of(*pod));
   }
 }
 
@@ -66,8 +81,10 @@ Observed Reconciler::observe(const kube::Key& key) const {
                 .kueue = kueue_.view(key),
                 .limits = caches_->options.limits,
                 .now = wall_time()};
-  if (seen.job)
+  if (seen.job) {
     seen.resume_claim = caches_->claims.get({key.ns, child_name(*seen.job, resume_claim_suffix)});
+    seen.model_identity = caches_->model_identity(*seen.job);
+  }
   return seen;
 }
 

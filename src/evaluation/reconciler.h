@@ -49,6 +49,7 @@ class Reconciler {
   void account_for(const Step& step, const Plan& todo, const Observed& seen, Memory& memory);
   static bool remember_refusal(const Step& step, const kube::ApiError& error, Memory& memory);
   Task<> catch_up(const Trails& trails);
+  void wake_askers(const kube::AnyObject& before, const kube::AnyObject& after);
   void wake_queued();
 
   kube::Manager* manager_;

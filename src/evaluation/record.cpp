@@ -33,7 +33,8 @@ Record Record::begin(const api::LMEvalJob& job) {
   return {.job = job.metadata.uid,
           .run = job.metadata.resource_version,
           .hash = spec_hash(job),
-          .datasets = std::string(annotation_of(job, api::eval_marks::datasets))};
+          .datasets = std::string(annotation_of(job, api::eval_marks::datasets)),
+          .spoiled = of(job).value_or(Record()).spoiled};
 }
 
 std::string Record::text() const { return boost::json::serialize(kube::encode(*this)); }

@@ -19,6 +19,8 @@ struct Record {
   std::int32_t lost = 0;     // Pods.
   std::int64_t seconds = 0;  // Used by earlier pods.
   std::optional<WallTime> retry_at;
+  // Pods, of any run, under which the model changed. Their caches may hold both models' answers.
+  std::int64_t spoiled = 0;
 
   static std::optional<Record> of(const api::LMEvalJob& job);
   static Record begin(const api::LMEvalJob& job);
@@ -26,7 +28,7 @@ struct Record {
 
   bool operator==(const Record&) const = default;
 };
-BOOST_DESCRIBE_STRUCT(Record, (), (job, run, hash, datasets, lost, seconds, retry_at))
+BOOST_DESCRIBE_STRUCT(Record, (), (job, run, hash, datasets, lost, seconds, retry_at, spoiled))
 
 bool is_finished(const api::EvalStatus& status);
 // Whether the status says that there is a pod.

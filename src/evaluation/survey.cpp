@@ -214,6 +214,7 @@ void Survey::describe_pod(const Rendered& rendered) {
     launch_.notices.push_back({warning, "Ignored", "CreatePod", each});
   metadata_in(launch_.pod, "labels")[marks::watched] = kube::label_value_for(job_->metadata.name);
   boost::json::object& notes = metadata_in(launch_.pod, "annotations");
+  if (!seen_->model_identity.empty()) notes[marks::model] = seen_->model_identity;
   if (!rendered.refused.empty()) {
     const std::string names = fmt::to_string(fmt::join(rendered.refused, " and "));
     notes[marks::refused] = names;
@@ -229,7 +230,7 @@ void Survey::describe_pod(const Rendered& rendered) {
 
 Task<ApiResult<>> Survey::fill() {
   const Settings settings = caches_->settings();
-  Surroundings around = caches_->surroundings_of(*job_, settings);
+  Surroundings around = caches_->surroundings_of(*job_);
   ApiResult<> done = co_await find_resume_claim(around);
   if (done && wants_ca_bundle(*job_, settings)) done = co_await read_authorities(around);
   if (!done) co_return done;

@@ -154,6 +154,12 @@ class TestWithKueue:
 
         assert uid_of(kueue.workload(lab, "job", has_followed)) == uid_of(first)
 
+        # One of TrustyAI's operator has neither of our marks.
+        theirs = {"labels": {"drover.dev/evaluation": None}, "annotations": None}
+        kueue.of("workloads", lab).patch(name_of(first), metadata=theirs)
+        adopted = kueue.workload(lab, "job", lambda stored: stored["metadata"].get("annotations"))
+        assert uid_of(adopted) == uid_of(first)
+
         kueue.admit(lab, "job")
         pod = lab.await_new_pod("job")
         kueue.of("workloads", lab).delete(name_of(first))

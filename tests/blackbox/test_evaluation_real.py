@@ -5,14 +5,16 @@ import json
 import pytest
 from harness.adapters import ON_DEMAND, peft_folder
 from harness.evaluation import Lab, evaluator, score_of
-from harness.models import flavor, open_model, playground, sim_runtime
+from harness.models import GPU, flavor, open_model, playground, preset, sim_runtime
 from harness.models_team import denials, named
 
 from bench.evaluation.adder import Adder, expected_score, sums
 
-# The simulator always says the same, which is right for three of these four.
-SAYING = "This text is simulated, not real."
-ROWS = [{"prompt": f"Say {n}", "answer": SAYING if n else "no"} for n in range(4)]
+# The simulator always says the same, but an adapter puts its mark in place of the first word.
+ROWS = [
+    {"prompt": f"Say {n}", "answer": f"{word} text is simulated, not real."}
+    for n, word in enumerate(["[sql]", "This", "This", "This"])
+]
 
 
 @pytest.fixture(scope="module")
@@ -42,11 +44,14 @@ def cache_key(pod):
 
 def test_a_job_wakes_its_model_or_loads_its_adapter_through_the_gateway(lab, tmp_path):
     lab.add("sleepy", gpus=0)
-    lab.declare(sim_runtime("vllm"), open_model("base", flavor("any")))
+    lab.declare(
+        sim_runtime("vllm", preset("default", "--check-adapter-files")),
+        open_model("base", flavor("any")),
+    )
     lora = {"drover.dev/lora": "true"}
     lab.create(playground("base", "base", annotations=lora, config={"backendName": "vllm"}))
     lab.await_serving("base")
-    adapter(lab, peft_folder(tmp_path / "sql"))
+    adapter(lab, peft_folder(tmp_path / "sql", simulated_mark="sql"))
     lab.defer(lab.of("modeladapters").delete)
     lab.await_listed("sql")
     assert lab.replicas("sleepy") == 0
@@ -56,14 +61,20 @@ def test_a_job_wakes_its_model_or_loads_its_adapter_through_the_gateway(lab, tmp
     length = [{"name": "max_gen_toks", "value": "8"}]
     lab.real("wake", "sleepy", genArgs=length)
     lab.real("load", "sql", genArgs=length)
-    assert score_of(lab.await_end("wake")) == score_of(lab.await_end("load")) == 0.75
+    assert [score_of(lab.await_end(name)) for name in ("wake", "load")] == [0.75, 0.25]
     assert lab.replicas("sleepy") == 1
     assert lab.of("modeladapters").get("sql")["status"]["instances"]
 
-    before = lab.pod("load")
-    lab.of("modeladapters").patch("sql", spec={"artifactURL": peft_folder(tmp_path / "other")})
-    lab.jobs.patch("load", spec={"limit": "2"})
-    assert cache_key(lab.await_new_pod("load", before)) != cache_key(before)
+    # A pod that waits for a node stands for one in mid-run.
+    parked = {"container": {"resources": {"limits": {GPU: 1000}}}}
+    lab.real("parked", "sql", pod=parked, annotations={"drover.dev/retries": "0"})
+    pods = [lab.await_new_pod("parked")]
+    for folder in ("other", "sql"):
+        lab.await_status("parked", "Scheduled")
+        url = peft_folder(tmp_path / folder)
+        lab.of("modeladapters").patch("sql", spec={"artifactURL": url})
+        pods.append(lab.await_new_pod("parked", pods[-1]))
+    assert len({*map(cache_key, pods)}) == 3
 
 
 def test_a_suspended_job_asks_again_only_for_what_was_in_flight(lab):

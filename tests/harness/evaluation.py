@@ -3,7 +3,7 @@
 with evaluator(cluster) as router, Lab(cluster, router) as lab:
     lab.dataset("sums", sums(8))
     lab.real("job", "qwen")         # The real lm_eval, against a model that Drover serves.
-    lab.scripted("other")           # A stand-in for lm_eval, which runs until `lab.finish("other")`.
+    lab.scripted("other")           # A stand-in, which runs until `lab.finish("other")`.
     lab.await_end("job")
 """
 
@@ -38,7 +38,7 @@ done
 read -r score <"$SCRIPT"
 [ "$score" = fail ] && echo "ValueError: the stand-in was told to fail" >&2 && exit 1
 mkdir -p "$out/model"
-echo "{\"results\": {\"sums\": {\"exact_match,none\": $score}}, \"lm_eval_version\": \"stand-in\"}" \
+printf '{"results": {"sums": {"exact_match,none": %s}}, "lm_eval_version": "stand-in"}' "$score" \
   >"$out/model/results_$$.json"
 """
 
@@ -189,7 +189,7 @@ class Lab(Flock):
         return self.events(name)
 
     def settle(self):
-        """Returns once the controller has had a job that came after all others from start to end."""
+        """Returns once the controller has ended a job that came after all others."""
         name = f"marker-{len(self.jobs.list())}"
         self.scripted(name, annotations={"drover.dev/cancel": "true"})
         self.await_end(name, "Cancelled")

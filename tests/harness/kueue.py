@@ -118,6 +118,7 @@ class RealKueue(Kueue):
             self._write_files(port, health)
             log = stack.enter_context((self.folder / "log").open("w"))
             env = {"KUBECONFIG": self.cluster.kubeconfig, "PATH": os.environ["PATH"]}
+            env |= {"USER": "kueue", "HOME": str(self.folder)}
             self.process = subprocess.Popen(self._command(), env=env, stdout=log, stderr=log)
             stack.callback(self._stop)
             eventually(lambda: self._is_listening(port), 120, what="Kueue")

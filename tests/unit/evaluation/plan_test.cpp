@@ -66,6 +66,11 @@ TEST(JobPlan, TellsTheOutcomeFromThePod) {
     return starting.pod(
         fmt::format("status: {{phase: Failed, initContainerStatuses: {}}}", statuses));
   };
+  const auto asking = [&](std::string identity) {
+    return running.pod("metadata: {annotations: {drover.dev/model-identity: old}}")
+        .seeing(
+            [identity = std::move(identity)](Observed& seen) { seen.model_identity = identity; });
+  };
   const Scene pulling = starting.main("Pending", "{waiting: {reason: ImagePullBackOff}}");
   const Scene stranded = starting.pod(
       "status: {conditions: [{type: PodScheduled, status: 'False', "
@@ -107,6 +112,9 @@ TEST(JobPlan, TellsTheOutcomeFromThePod) {
       {"waits for a node", stranded, "Scheduled/Unschedulable"},
       {"gives up a cache that no node reaches", stranded.seeing(with_resume_claim),
        "delete cache, delete pod, New/PodMissing, update job"},
+      {"starts again for another model", asking("new"), "delete pod, New/ModelChanged, update job"},
+      {"once", asking("new").next().terminating(), ""},
+      {"goes on with the same", asking("old"), "Running/Running"},
       {"has time left", running.annotated("{drover.dev/timeout: 90m}"), "Running/Running"},
       {"counts the time of earlier pods",
        running.annotated("{drover.dev/timeout: 90m}").record("seconds: 1800"), "Complete/TimedOut"},
