@@ -2,8 +2,6 @@
 
 #include <unistd.h>
 
-#include <CLI/ExtraValidators.hpp>
-
 #include "base/async.h"
 #include "base/files.h"
 #include "cli/cluster_flags.h"
@@ -48,8 +46,7 @@ void add_uninstall_command(CLI::App& app, Action& chosen) {
   command.add_flag("--release-machines", flags->options.release_machines,
                    "Delete the NodeClaims that Drover bought, which evicts their pods");
   command.add_flag("--force", flags->options.force, "Go on even while Drover runs");
-  command.add_option("-o,--output", flags->output, "The format")
-      ->check(CLI::IsMember({"text", "json"}));
+  add_output(command, flags->output);
   flags->cluster.add_to(command);
 }
 
