@@ -1,6 +1,7 @@
 #include "eval/compare.h"
 
 #include <cmath>
+#include <ranges>
 #include <set>
 
 #include <boost/json/serialize.hpp>

@@ -26,7 +26,7 @@ std::string random_token() {
 }
 
 void print_json(const boost::json::value& value) {
-  fmt::print("{}\n", printable(boost::json::serialize(value)));
+  fmt::print("{}\n", printable_json(boost::json::serialize(value)));
 }
 
 void print_manifests(const Manifests& manifests, bool as_json) {

@@ -1,3 +1,5 @@
+#include <ranges>
+
 #include "agents/dataset/formats.h"
 #include "base/text.h"
 

@@ -1,5 +1,7 @@
 #include "agents/dataset/dataset.h"
 
+#include <ranges>
+
 #include <fmt/ranges.h>
 
 #include "agents/dataset/formats.h"

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <ranges>
 
 #include <simdjson.h>
 #define ZLIB_CONST
@@ -83,6 +84,15 @@ std::string with_plain_newlines(std::string_view text) {
   return out;
 }
 
+// What is copied from a chat comes between two lines of backticks. Their newlines stay.
+void drop_code_fence(std::string& text) {
+  const std::string_view content = trim(text);
+  if (!content.starts_with("```") || !content.ends_with("\n```")) return;
+  text.erase(text.rfind("```"));
+  const std::size_t start = text.find("```");
+  text.erase(start, text.find('\n', start) - start);
+}
+
 }  // namespace
 
 Result<std::string> text_of(std::string_view bytes) {
@@ -94,11 +104,14 @@ Result<std::string> text_of(std::string_view bytes) {
     return fail("it is a workbook or an archive: save the sheet as CSV UTF-8");
   if (raw->starts_with("\xFF\xFE") || raw->starts_with("\xFE\xFF")) *raw = from_utf16(*raw);
   std::string text = with_plain_newlines(without_bom(*raw));
+  drop_code_fence(text);
   int number = 0;
   for (const auto range : std::views::split(text, '\n')) {
     const std::string_view line(range);
     ++number;
-    if (line.contains('\0') || !simdjson::validate_utf8(line))
+    if (line.contains('\0'))
+      return fail("line {}: it has a zero byte, so save the file as UTF-8 text", number);
+    if (!simdjson::validate_utf8(line))
       return fail("line {}: it is not UTF-8 text, so save the file as UTF-8", number);
   }
   return text;

@@ -30,6 +30,7 @@ TEST(Dataset, ReadsFilesAsPeopleSaveThem) {
   const std::string second = R"({"id": {}, "Question": "é😀", "expected_answer": [" x "]})";
   const std::string files[] = {
       csv,
+      "```csv\n" + csv + "```\n",
       gzip(csv),
       gzip(csv.substr(0, 20)) + gzip(csv.substr(20)),
       "\xEF\xBB\xBFprompt,answer\r\n\"a, \"\"b\"\"\r\nc\",5\r\n\r\né😀,x",
@@ -98,13 +99,14 @@ TEST(Dataset, SaysWhereAFileIsWrong) {
       {"q;a\nx;1,500\n", "line 2: the answer \"1,500\"", {.match = "number"}},
       {"q,a\nx,\"1,5\"\n", "line 2: the answer \"1,5\"", {.match = "number"}},
       {good + "\n{\"q\": \"x\", \"a\"\n" + good, "line 3: what begins here is not JSON"},
-      {good + "{\"q\": \"x\"", "line 2: what begins here is not JSON"},
+      {good + R"({"q": "x")", "line 2: what begins here is not JSON"},
       {good + "7", "line 2: expected an object"},
       {good + R"({"q": "x", "a": null})", "line 2: it has no answer"},
       {good + R"({"q": ["x"], "a": "y"})", "line 2: the prompt must be text"},
       {good + R"({"q": "x", "a": 123456789012345678901234})", "put it in quotes"},
       {good + R"({"q": "x"})", "line 2: none of [\"q\"] is a usual name for the answer"},
       {"[" + good, "the list has no end"},
+      {in_utf16(u"q,a", false), "line 1: it has a zero byte"},
       {"PK\x03\x04", "save the sheet as CSV"},
       {gzip(good).substr(0, 20), "cut short"},
       {gzip(std::string(most_bytes + 1, ' ')), "more than 64 MiB"},

@@ -1,5 +1,9 @@
 #include "evaluation/pods/render.h"
 
+#include <ranges>
+#include <set>
+
+#include <boost/json/serialize.hpp>
 #include <fmt/ranges.h>
 
 #include "base/yaml.h"
@@ -135,7 +139,7 @@ TEST(EvalCheck, NamesTheFieldThatIsWrong) {
       {"batchSize: 'auto:'", "batchSize"},
       {"batchSize: '-1'", "batchSize"},
       {"chatTemplate: {enabled: true, name: -x}", "chatTemplate.name"},
-      {"systemInstruction: \"a\\0b\"", "zero byte"},
+      {R"(systemInstruction: "a\0b")", "zero byte"},
       {"systemInstruction: " + std::string(130'000, 'x'), "--system_instruction\" is longer"},
       {"outputs: {pvcManaged: {}}", "pvcManaged.size"},
       {"outputs: {pvcManaged: {size: 5GB}}", "\"5GB\" is not a size"},
