@@ -9,6 +9,7 @@ namespace drover::adapters {
 namespace {
 
 constexpr Duration sweep_period = 10s;
+constexpr Duration sweep_period_for_each = 25ms;
 
 bool selects_pod(const api::ModelAdapter& adapter, const api::Pod& pod) {
   return kube::matches(adapter.spec.pod_selector, pod.metadata.labels);
@@ -52,6 +53,7 @@ Host* Fleet::add(const api::Pod& pod) {
   auto traits = traits_of(pod);
   if (!traits) return nullptr;
   auto host = std::make_unique<Host>(*context_, pod, std::move(*traits));
+  context_->hosts = hosts_.size() + 1;
   return hosts_.insert_or_assign(kube::key_of(pod), std::move(host)).first->second.get();
 }
 
@@ -76,7 +78,14 @@ void Fleet::wake_users(const api::Pod& pod, const HostState* state) {
   }
 }
 
+void Fleet::rouse(const kube::Key& pod) {
+  if (const auto known = hosts_.find(pod); known != hosts_.end()) known->second->rouse();
+}
+
 void Fleet::follow(const api::Pod* before, const api::Pod* after) {
+  if (before != nullptr && after != nullptr &&
+      before->status.conditions != after->status.conditions)
+    rouse(kube::key_of(*after));  // It may have restarted, too quickly to be seen unready.
   if (!differs_for_adapters(before, after)) return;
   const kube::Key key = kube::key_of(after != nullptr ? *after : *before);
   const auto known = hosts_.find(key);
@@ -132,14 +141,16 @@ Task<> Fleet::sweep() {
     };
     if (!state.loading.empty() || !state.leaving.empty() || !state.doubts.empty() ||
         (state.marked && !state.ever_listed) || std::ranges::any_of(adapters, is_user)) {
+      host->mend_mark();
       return false;
     }
     if (state.marked) host->unmark();
     return !state.marked && (adapters.empty() || !is_pooled(*pod));
   };
   while (true) {
-    co_await sleep_for(sweep_period);
+    co_await sleep_for(std::max<Duration>(sweep_period, hosts_.size() * sweep_period_for_each));
     std::erase_if(hosts_, is_needless);
+    context_->hosts = hosts_.size();
   }
 }
 

@@ -30,6 +30,8 @@ class Fleet {
   std::vector<PodView> view_for(const api::ModelAdapter& adapter);
   std::vector<PodView> view_of(const std::string& ns) const;
 
+  void rouse(const kube::Key& pod);
+
   Host& host(const kube::Key& pod) { return *hosts_.at(pod); }
 
  private:

@@ -2,10 +2,12 @@
 #include "adapters/host.h"
 
 #include <algorithm>
+#include <deque>
 
 #include "api/adapter_record.h"
 #include "base/log.h"
 #include "engine/activity.h"
+#include "engine/doze.h"
 
 namespace drover::adapters {
 namespace {
@@ -119,6 +121,17 @@ Duration Host::listing_period() const {
   return matters && is_awaited ? period_with_adapters : period_otherwise;
 }
 
+void Host::rouse() {
+  if (may_doze()) list_soon();
+  awake_until_ = now() + engine::time_to_doze;
+}
+
+bool Host::may_doze() const {
+  return engine::is_crowd(context_->hosts) && now() >= awake_until_ &&
+         state_.contact == Contact::answering && failed_listings_ == 0 && state_.doubts.empty() &&
+         state_.loading.empty() && state_.leaving.empty();
+}
+
 Task<> Host::watch() {
   while (true) {
     ++listings_begun_;
@@ -138,7 +151,9 @@ Task<> Host::watch() {
     start_loads();
     // All hosts wake at the same instants, which costs the thread least.
     const Duration period = listing_period();
-    const Instant tick = now() - (now().time_since_epoch() % period) + period;
+    const Instant tick =
+        may_doze() ? engine::next_turn(context_->hosts, std::hash<std::string>()(pod_.uid))
+                   : now() - (now().time_since_epoch() % period) + period;
     while (listings_wanted_ <= listings_begun_ && now() < tick)
       co_await wait_until(listing_wanted_, tick);
   }

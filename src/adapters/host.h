@@ -1,8 +1,8 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
 #include <functional>
+#include <list>
 #include <string>
 #include <vector>
 
@@ -31,6 +31,7 @@ struct HostContext {
   Random random = fresh_random();
   Event routers_changed;
   std::uint64_t router_changes = 0;
+  std::size_t hosts = 0;
 
   // Something has changed for one adapter; for all that could use a host; or a slot is free.
   std::function<void(const kube::Key& adapter)> wake_adapter;
@@ -69,6 +70,7 @@ class Host {
 
   void offer_key(std::string_view api_key);  // To try on /v1/models.
   void want_measure();
+  void rouse();  // One of its adapters has requests.
 
   void load(LoadJob job);
   void remove(const std::string& name);  // Drains, then unloads. It cancels a load.
@@ -76,11 +78,13 @@ class Host {
 
   // Takes our mark off the pod. After that, and with nothing under way, the host can go.
   void unmark();
+  void mend_mark();  // Writes it again if the last attempt failed.
 
  private:
   // host.cpp
   Task<> watch();
   Duration listing_period() const;
+  bool may_doze() const;
   void note_listing(engine::Inventory inventory);
   void note_silence(const engine::LoraError& error);
   void list_soon();
@@ -115,7 +119,7 @@ class Host {
   HostState state_;
   engine::LoraClient engine_;
   engine::LoraClient sidecar_;
-  std::deque<std::string> keys_{""};  // The one in use comes first.
+  std::vector<std::string> keys_{""};  // The one in use comes first.
 
   std::uint64_t listings_begun_ = 0;
   std::uint64_t listings_ended_ = 0;
@@ -123,12 +127,14 @@ class Host {
   int failed_listings_ = 0;
   bool was_down_ = false;
   Instant measure_until_;
+  Instant awake_until_;
 
-  std::deque<LoadJob> queued_;
+  std::list<LoadJob> queued_;
   std::size_t active_loads_ = 0;
   std::size_t active_unloads_ = 0;
   std::size_t active_patches_ = 0;
   bool marking_ = false;
+  bool mark_in_doubt_ = false;
 
   Event listing_wanted_;
   Event patch_ended_;

@@ -33,6 +33,10 @@ void Host::unmark() {
   if (!std::exchange(marking_, true)) tasks_.spawn(set_mark(false));
 }
 
+void Host::mend_mark() {
+  if (mark_in_doubt_ && !std::exchange(marking_, true)) tasks_.spawn(set_mark(true));
+}
+
 // Without the mark we only lose a clean-up after a crash, so a failure stops nothing.
 Task<> Host::set_mark(bool marked) {
   const auto written = co_await annotate(std::string(hosting_key),
@@ -41,7 +45,10 @@ Task<> Host::set_mark(bool marked) {
     log::warn("cannot annotate a pod",
               {{"pod", pod_.key.text()}, {"error", written.error().message}});
   }
-  state_.marked = marked;
+  // One that may be there counts, so that the next sweep writes it or takes it off.
+  mark_in_doubt_ =
+      !written && !std::ranges::contains(std::array{400, 403, 422}, written.error().code);
+  state_.marked = marked || mark_in_doubt_;
   if (!marked && !queued_.empty()) co_return co_await set_mark(true);
   marking_ = false;
   start_loads();

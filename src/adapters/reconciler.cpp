@@ -79,6 +79,11 @@ void Reconciler::follow_routers() {
   context_.routers_changed.notify_all();
   const auto exists = [this](const kube::Key& key) { return around_.adapters.get(key) != nullptr; };
   auto changed = usage_.update(around_.routers.demand(), around_.routers.last_uses(), exists);
+  for (const kube::Key& key : changed) {
+    const auto adapter = around_.adapters.get(key);
+    if (!adapter) continue;
+    for (const std::string& pod : adapter->status.instances) fleet_.rouse({key.ns, pod});
+  }
   std::erase_if(changed, [this](const kube::Key& key) {
     const auto adapter = around_.adapters.get(key);
     return !adapter || !api::is_on_demand(*adapter);

@@ -57,6 +57,9 @@ std::optional<std::string_view> Container::flag(std::string_view wanted) const {
 }
 
 void Pod::slim() {
+  std::erase_if(status.conditions,
+                [](const kube::Condition& each) { return each.type != "Ready"; });
+  status.conditions.shrink_to_fit();
   std::ranges::for_each(spec.containers, slim_container);
   std::ranges::for_each(spec.init_containers, slim_container);
 }

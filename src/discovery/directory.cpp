@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "api/adapter_record.h"
+#include "engine/doze.h"
 
 namespace drover::discovery {
 namespace {
@@ -26,6 +27,7 @@ bool serves(const Monitor& monitor, const std::string& id) {
 Directory::Directory(routing::Balancer& balancer, Options options, Publish publish)
     : balancer_(&balancer), options_(std::move(options)), publish_(std::move(publish)) {
   task_.spawn(run());
+  task_.spawn(rouse_pools_in_use());
 }
 
 std::shared_ptr<Monitor> Directory::monitor_for(const Pool::Member& member) {
@@ -35,6 +37,8 @@ std::shared_ptr<Monitor> Directory::monitor_for(const Pool::Member& member) {
     known = monitor = std::make_shared<Monitor>(
         std::make_shared<routing::Endpoint>(member.name, member.origin), member.facts.labels,
         *balancer_, options_.monitors, [this] { invalidate(); }, member.early);
+    monitor->doze_among(crowd_);
+    crowd_ = monitors_.size();
   }
   if (!member.early && monitor->is_early()) monitor->trust();
   routing::EndpointFacts facts = member.facts;
@@ -152,6 +156,7 @@ Instant Directory::forget_departed(Tracked& pool) {
 
 void Directory::rebuild() {
   std::erase_if(monitors_, [](const auto& entry) { return entry.second.expired(); });
+  crowd_ = monitors_.size();
   next_rebuild_ = never;
   pools_changed_ = false;
   bool complete = true;
@@ -186,6 +191,19 @@ void Directory::rebuild() {
   table.complete = complete;
   publish_(std::make_shared<const routing::RouteTable>(std::move(table)));
   invalidated_.notify_all();  // `run` may be waiting for a time that has just changed.
+}
+
+Task<> Directory::rouse_pools_in_use() {
+  while (true) {
+    while (!engine::is_crowd(crowd_)) co_await invalidated_.wait();
+    co_await sleep_for(2 * engine::doze_tick);
+    for (auto& [key, pool] : pools_) {
+      std::uint64_t picks = 0;
+      for (const auto& monitor : pool.monitors) picks += monitor->endpoint()->picks();
+      if (std::exchange(pool.picks, picks) == picks) continue;
+      for (const auto& monitor : pool.monitors) monitor->rouse();
+    }
+  }
 }
 
 Task<> Directory::run() {

@@ -69,6 +69,7 @@ class Directory {
     std::shared_ptr<const routing::PoolTraits> traits = routing::no_traits();
     std::vector<std::shared_ptr<Monitor>> monitors;
     std::map<std::string, Departed> departed;
+    std::uint64_t picks = 0;  // Of its endpoints, when they were last looked at.
   };
 
   std::shared_ptr<Monitor> monitor_for(const Pool::Member& member);
@@ -76,10 +77,12 @@ class Directory {
   void invalidate();
   void rebuild();
   Task<> run();
+  Task<> rouse_pools_in_use();
 
   routing::Balancer* balancer_;
   Options options_;
   Publish publish_;
+  std::size_t crowd_ = 0;  // How many monitors there are.
   std::map<std::pair<std::string, std::string>, Tracked> pools_;
   StringMap<std::weak_ptr<Monitor>> monitors_;
   AdapterBook adapters_;

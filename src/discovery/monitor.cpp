@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "engine/doze.h"
 
 namespace drover::discovery {
 namespace {
@@ -56,11 +57,26 @@ Task<> Monitor::run() {
   while (true) {
     if (endpoint_->ejected()) co_await recover();
     if (now() >= next_listing_) co_await list_models();
+    if (may_doze()) {
+      co_await wait_until(roused_, engine::next_turn(*crowd_, endpoint_->state().address_hash));
+      continue;
+    }
     if (scrape_is_due()) co_await scrape();
     const Instant tick =
         next_tick(balancer_->has_waiting() ? urgent_period : std::min(busy_period_, busy_period));
     co_await sleep_until(models_ ? tick : std::min(tick, next_listing_));
   }
+}
+
+void Monitor::rouse() {
+  awake_until_ = now() + engine::time_to_doze;
+  roused_.notify_all();
+}
+
+// Not after a page that showed load, since that could keep requests waiting once it is stale.
+bool Monitor::may_doze() const {
+  return crowd_ != nullptr && engine::is_crowd(*crowd_) && now() >= awake_until_ && models_ &&
+         !listing_fails_ && !others_busy_ && !endpoint_->ejected() && endpoint_->in_flight() == 0;
 }
 
 bool Monitor::scrape_is_due() {

@@ -35,6 +35,10 @@ class Monitor {
   bool is_early() const { return early_; }
   void trust();  // Its pod has become Ready.
 
+  // `crowd` counts all monitors, and outlives this one. Without it, the monitor never dozes.
+  void doze_among(const std::size_t& crowd) { crowd_ = &crowd; }
+  void rouse();  // Its pool has had a request.
+
   // Drops those models, until it lists them again.
   void forget(const std::function<bool(const engine::Model&)>& is_gone);
 
@@ -45,6 +49,7 @@ class Monitor {
   Task<> await_health();
   Task<Result<>> list_models();
   void adopt(std::vector<engine::Model> models);
+  bool may_doze() const;
   bool scrape_is_due();
   Task<> scrape();
   Task<> recover();
@@ -64,11 +69,14 @@ class Monitor {
   Instant next_scrape_;  // At the earliest.
   Instant last_scrape_;
   Instant last_reinstated_;
+  Instant awake_until_;
+  const std::size_t* crowd_ = nullptr;
   std::uint64_t picks_seen_ = 0;
   Backoff first_listing_{25ms, 1s};
   Backoff scrape_retry_{1s, 30s};
   Backoff ejection_{250ms, 30s};
   Event trusted_;
+  Event roused_;
   TaskGroup task_;
 };
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <array>
-#include <deque>
+#include <vector>
 
 #include "base/text.h"
 
@@ -26,7 +26,7 @@ class IdleConnections {
   void keep(std::unique_ptr<HttpConnection> connection) {
     connection->release_buffer();
     kept_.push_back({std::move(connection), now() + timeout_});
-    if (kept_.size() > limit_) kept_.pop_front();
+    if (kept_.size() > limit_) kept_.erase(kept_.begin());
     if (sweeper_.empty()) sweeper_.spawn(sweep());
   }
 
@@ -39,13 +39,14 @@ class IdleConnections {
   Task<> sweep() {
     while (!kept_.empty()) {
       co_await sleep_until(kept_.front().expiry);
-      while (!kept_.empty() && kept_.front().expiry <= now()) kept_.pop_front();
+      std::erase_if(kept_, [](const Kept& each) { return each.expiry <= now(); });
     }
   }
 
   Duration timeout_;
   std::size_t limit_;
-  std::deque<Kept> kept_;
+  std::vector<Kept>
+      kept_;  // An empty deque would take 600 bytes, for each of thousands of engines.
   TaskGroup sweeper_;
 };
 

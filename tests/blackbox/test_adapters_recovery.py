@@ -1,10 +1,12 @@
 """Engines that restart or refuse, and pods that go."""
 
 import itertools
+import os
 import time
 
 import pytest
 from harness.adapters import drover, reconciles
+from harness.sim import Sim
 from harness.waiting import eventually
 
 
@@ -28,6 +30,17 @@ def test_an_engine_that_restarts_gets_its_adapters_back_though_its_pod_never_cha
     engine.start()
     site.await_running("sql", on="a")
     assert engine.loads() == 1
+
+
+def test_so_does_one_in_a_crowd_that_is_read_in_turns(site):
+    hosts = [f"127.77.{os.getpid() % 250}.{number}" for number in range(1, 131)]
+    sim = site.enter(Sim(hosts=hosts, listen=f"127.0.0.1:{site.port}"))
+    for number, host in enumerate(hosts):
+        site.pod(f"p{number}", host, labels={"app": "other"} if number else {})
+    site.adapter("sql")
+    site.await_running("sql", on="p0")
+    sim.restart(0)
+    eventually(lambda: "sql" in sim.stats(0)["adapters"])
 
 
 def test_an_instance_survives_two_failed_listings_in_a_row_and_no_more(site):

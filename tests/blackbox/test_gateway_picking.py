@@ -141,3 +141,11 @@ def test_an_adapter_goes_only_where_it_is_loaded(gateway, sim):
     holder.request({"lora_name": "tuned"}, "/v1/unload_lora_adapter")
     eventually(lambda: gateway.models() == ["sim"])
     assert gateway.request(chat(model="tuned")).refusal == (404, "model_not_found")
+
+
+def test_in_a_crowd_of_engines_metrics_are_read_only_once_there_are_requests():
+    with Sim(endpoints=130) as sim, route(sim.endpoints) as gateway:
+        eventually(lambda: sim.stats(129)["paths"].get("/v1/models", 0) >= 2)
+        assert "/metrics" not in sim.stats(129)["paths"]
+        assert gateway.request(chat()).status == 200
+        eventually(lambda: all("/metrics" in sim.stats(n)["paths"] for n in (0, 129)))

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "base/clock.h"
+
+// Among many engines, those that nobody uses take turns to be read, so that watching them costs the
+// same however many there are.
+namespace drover::engine {
+
+inline constexpr Duration doze_tick = 250ms;
+inline constexpr Duration time_to_doze = 30s;  // Since its last use.
+
+inline bool is_crowd(std::size_t engines) { return engines > 128; }
+
+// `place` is a hash of the engine, which spreads the turns.
+inline Instant next_turn(std::size_t engines, std::uint64_t place) {
+  constexpr std::size_t engines_per_tick = 10;
+  const std::uint64_t round = 1 + (engines / engines_per_tick);
+  const auto next = static_cast<std::uint64_t>(now().time_since_epoch() / doze_tick) + 1;
+  const std::uint64_t wait = ((place % round) + round - (next % round)) % round;
+  return Instant(doze_tick * static_cast<std::int64_t>(next + wait));
+}
+
+}  // namespace drover::engine
