@@ -106,6 +106,8 @@ void SpareLoad::make_way(const EndpointState& state, std::optional<std::uint64_t
 void SpareLoad::review(const EndpointState& state, Instant now) {
   const engine::Load& reported = state.reported;
   slots_ = std::max(slots_, reported.running);
+  // One request can hold many prompts or a very long one, and must not drive itself out.
+  if (guests_.size() == 1 && state.in_flight == 0) return;
   if (reported.cache_use >= cache_to_evict) evict_newest();
   if (guests_.empty() || reported.waiting == 0) return;
   const bool prefills_explain_it =

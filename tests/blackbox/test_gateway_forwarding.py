@@ -226,3 +226,11 @@ def test_endpoints_may_be_names_and_urls(sim):
     port = sim.endpoints[0].rpartition(":")[2]
     with route([f"http://localhost:{port}/v1"]) as gateway:
         assert gateway.request(chat()).status == 200
+
+
+def test_tokenize_is_routed_by_model_and_counts_as_no_prompt():
+    with Sim() as sim, route(sim.endpoints) as gateway:
+        answer = gateway.request({"model": "sim", "prompt": "abcdefgh"}, path="/tokenize")
+        assert len(answer.json["tokens"]) == 2
+        assert gateway.metric("drover_estimated_prompt_tokens_total") == 0
+        assert gateway.request({"prompt": "a"}, path="/tokenize").refusal == (400, "missing_model")

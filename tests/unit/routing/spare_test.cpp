@@ -116,6 +116,14 @@ TEST_F(Spare, MakesWayForAnotherRoutersRequests) {
   EXPECT_EQ(evicted, Names{"s2"});
 }
 
+TEST_F(Spare, OneThatFillsAnIdleEngineByItselfIsLeftToFinish) {
+  fill(1);
+  report({.waiting = 4, .running = 4, .cache_use = 0.9});
+  EXPECT_EQ(evicted, Names{});
+  ask("a1");
+  EXPECT_EQ(evicted, Names{"s1"});
+}
+
 TEST_F(Spare, GivesUpItsAdapterSlot) {
   for (const char* name : {"tested", "live"}) {
     Route route = router->route;
