@@ -162,8 +162,11 @@ class GatePlanner {
           fmt::format("at {}% of the traffic, {}", status.weight, rates_in(traffic)), true);
       return;
     }
+    const kube::Condition* said = kube::find_condition(status.conditions, "Promoted");
     if (const auto& obstacle = seen_->obstacle) {
       say(shifting, obstacle->reason, obstacle->message, true);
+    } else if (said != nullptr && said->reason != "Shifting") {
+      begin_step(status.weight, whole.baseline);  // It may have had no traffic meanwhile.
     } else if (const std::string wait = reason_to_wait(beside_baseline(seen_->step));
                !wait.empty()) {
       say(shifting, "Shifting", fmt::format("{}, {}", share(), wait), false);

@@ -88,11 +88,23 @@ Task<kube::ApiResult<kube::Next>> Reconciler::reconcile(kube::Key key) {
 
   const Observed seen = observe(gate, trial);
   Plan todo = plan(seen);
+  if (todo.status != gate.status || !seen.rewrite_is_current) {
+    // From a status that has since moved on, a candidate that was rolled back would get traffic.
+    const auto fresh = co_await manager_->client().get<api::QualityGate>(key);
+    if (!fresh) co_return kube::ApiFailure(fresh.error());
+    if (fresh->metadata.resource_version != gate.metadata.resource_version)
+      co_return kube::Next::on_change();
+  }
   if (todo.status != gate.status) {
     auto written = co_await manager_->client().apply_status(kube::ref(gate), todo.status);
-    if (!written) co_return kube::ApiFailure(written.error());
-    if (todo.notice) manager_->events().record(kube::ref(gate), std::move(*todo.notice));
     gate.status = std::move(todo.status);
+    if (!written) {
+      // Taking traffic away is safe whatever is stored, and cannot wait.
+      if (gate.status.phase == api::GatePhase::rolled_back)
+        std::ignore = co_await write_rewrite(gate);
+      co_return kube::ApiFailure(written.error());
+    }
+    if (todo.notice) manager_->events().record(kube::ref(gate), std::move(*todo.notice));
   }
   auto done = co_await write_rewrite(gate);
   if (done) done = co_await write_jobs(gate, trial);
@@ -206,16 +218,17 @@ Task<kube::ApiResult<>> Reconciler::write_rewrite(const api::QualityGate& gate) 
 
 Task<kube::ApiResult<>> Reconciler::write_jobs(const api::QualityGate& gate, const Trial& trial) {
   kube::Client& client = manager_->client();
+  const kube::Condition* passed = kube::find_condition(gate.status.conditions, "Passed");
+  const bool are_diverted = passed != nullptr && passed->reason == "Rewritten";
   for (const auto& job : jobs_->list(gate.metadata.ns)) {
     const std::string& name = job->metadata.name;
-    if (!is_child_of(job->metadata, gate) || job->metadata.deletion_timestamp ||
-        name == gate.status.baseline_job || name == gate.status.candidate_job) {
+    const bool is_wanted =
+        (name == gate.status.baseline_job || name == gate.status.candidate_job) && !are_diverted;
+    if (is_wanted || !is_child_of(job->metadata, gate) || job->metadata.deletion_timestamp)
       continue;
-    }
     const auto removed = co_await client.remove(kube::ref(*job));
     if (!removed && !removed.error().not_found()) co_return removed;
   }
-  const kube::Condition* passed = kube::find_condition(gate.status.conditions, "Passed");
   // A refusal ends only by a write that succeeds.
   if (passed == nullptr || (passed->reason != "Evaluating" && passed->reason != "Refused"))
     co_return {};

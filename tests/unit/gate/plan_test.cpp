@@ -109,6 +109,9 @@ TEST_F(GatePlan, AStepNeedsItsTimeItsRequestsAndNoDoubt) {
   EXPECT_EQ(status().weight, 10);
   seen.obstacle.reset();
   settle();
+  serve(healthy, 4min);
+  EXPECT_EQ(status().weight, 10) << "the step began again";
+  serve(healthy, 2min);
   EXPECT_EQ(status().weight, 50);
 }
 
