@@ -160,6 +160,9 @@ class Program:
     def resident_bytes(self) -> int:
         return sum(process.memory_info().rss for process in self._tree())
 
+    def open_files(self) -> int:
+        return sum(process.num_fds() for process in self._tree())
+
     def peak_resident_bytes(self) -> int:
         """The kernel's high-water marks, so that no peak falls between two samples."""
         pages = (Path(f"/proc/{process.pid}/status").read_text() for process in self._tree())
