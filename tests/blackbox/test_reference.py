@@ -68,7 +68,7 @@ def test_every_command_has_help_with_an_example_of_real_flags(commands):
         assert all(option["help"] for option in command["options"]), path
         known = {each for option in command["options"] for each in option["spellings"]}
         for line in example.replace("\\\n", " ").splitlines():
-            words = shlex.split(re.split(r" -- | \| ", line.partition(f"drover {path}")[2])[0])
+            words = shlex.split(re.split(r" -- | \| | && ", line.partition(f"drover {path}")[2])[0])
             assert {word.partition("=")[0] for word in words if word[0] == "-"} <= known, line
 
 
