@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include <algorithm>
+#include <csignal>
 
 #include "agents/driver/confinement.h"
 #include "agents/driver/progress.h"
