@@ -385,7 +385,13 @@ class Scoring(World, Lab):
 
     @property
     def masks(self):
-        return ((str(self.folder), "FOLDER"), (r"-(baseline|candidate)-\w{8}", r"-\1"))
+        return (
+            (str(self.folder), "FOLDER"),
+            (r"-(baseline|candidate)-\w{8}", r"-\1"),
+            (r'(evaluation-run = |\\"run\\":\\)"\d+', r'\1"RUN'),  # A resourceVersion.
+            (r'(\\"seconds\\":)\d+', r"\1ELAPSED"),
+            (r"\n\.status\.accumulatedPastExecutionTimeSeconds = \d+", ""),
+        )
 
     def job(self, name, **fields):
         self.scripted(name, pod=ON_THE_MACHINE, **fields)
