@@ -51,14 +51,14 @@ void drop_repeated_variables(json::object& container) {
 }
 
 json::object template_of(json::object pod) {
+  json::object metadata{{"labels", metadata_in(pod, "labels")}};
+  metadata["annotations"] = metadata_in(pod, "annotations");
   json::object& spec = object_in(pod, "spec");
   for (const std::string_view list : {"containers", "initContainers"}) {
     for (json::value& each : array_in(spec, list)) {
       if (each.is_object()) drop_repeated_variables(each.get_object());
     }
   }
-  json::object metadata{{"labels", metadata_in(pod, "labels")}};
-  metadata["annotations"] = metadata_in(pod, "annotations");
   return {{"metadata", std::move(metadata)}, {"spec", std::move(spec)}};
 }
 
