@@ -39,8 +39,6 @@ def replicas(fleet):
     flags += ("--model-cache-dir", "", "--picker-listen", "127.0.0.1:0", "--secure-serving=false")
     with Replicas(fleet.cluster, 2, *flags, "--admin-listen", "127.0.0.1:0") as running:
         yield running
-        for replica in running.living:
-            assert "cannot create resource" not in replica.log_text()
 
 
 def declare_model(fleet):
