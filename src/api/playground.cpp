@@ -115,7 +115,8 @@ void PlaygroundSpec::describe(kube::Fields<PlaygroundSpec>& field) {
 }
 
 void ServingStatus::describe(kube::Fields<ServingStatus>& field) {
-  field(&ServingStatus::conditions, "Available, Progressing and BestFlavor.");
+  field(&ServingStatus::conditions,
+        "Available, Progressing and BestFlavor; on a Service, also Outdated.");
   field(&ServingStatus::replicas, "How many replicas exist.");
   field(&ServingStatus::selector, "Selects the pod that serves each.");
 }

@@ -76,8 +76,10 @@ Result<std::shared_ptr<console::Console>> ConsoleFlags::open(const Context& cont
     options.routers.others = [link] { return other_routers(*link); };
     options.read_overview = [link] { return overview_json(*link); };
   }
-  auto listener = open_default_port(listen, *listen_flag);
-  if (!listener) return Failure(listener.error());
+  auto listener = net::Listener::open(listen);
+  // In a pod too: a command line from before there was a console must still start.
+  if (!listener && listen_flag->empty()) listener = net::Listener::open({listen.host, 0});
+  if (!listener) return wrap(listener.error(), "--admin-listen");
   if (token_file.empty() && !console::is_loopback(listener->address().host))
     return fail("--admin-listen: {} is not on loopback here", listen.text());
   log::info("serving the console", {{"url", "http://" + listener->address().text()}});

@@ -25,7 +25,7 @@ struct EppFlags {
   const CLI::App* command = nullptr;
   RouterFlags router;
   PickerFlags picker;
-  ClusterFlags cluster;
+  LinkFlags cluster;
 
   std::string host = default_host();
   std::uint16_t grpc_port = 9002;

@@ -62,6 +62,7 @@ void add_route_command(CLI::App& app, Action& chosen) {
       ->type_name("PATH");
   add_engine_key_file(command, flags->gateway.options.engine_key);
   flags->gateway.add_to(command, flags->router);
+  flags->console.listen.port = 0;  // Any fixed one could be that of an engine beside it.
   flags->console.add_to(command);
   command.add_flag("--no-console", flags->no_console, "Open no admin port")->group("CONSOLE");
 }

@@ -15,6 +15,7 @@ constexpr Duration urgent_period = 50ms;
 // And while they wait for an engine to start, its first answer.
 constexpr Duration waking_period = 10ms;
 constexpr Duration quiet_period = 1s;
+constexpr Duration first_pages_apart = 1ms;
 constexpr Duration listing_period = 3s;
 // An endpoint that is ejected again sooner than this stays out twice as long.
 constexpr Duration probation = 1min;
@@ -58,7 +59,7 @@ Task<> Monitor::run() {
     if (endpoint_->ejected()) co_await recover();
     if (now() >= next_listing_) co_await list_models();
     if (may_doze()) {
-      co_await wait_until(roused_, engine::next_turn(*crowd_, endpoint_->state().address_hash));
+      co_await doze();
       continue;
     }
     if (scrape_is_due()) co_await scrape();
@@ -71,6 +72,15 @@ Task<> Monitor::run() {
 void Monitor::rouse() {
   awake_until_ = now() + engine::time_to_doze;
   roused_.notify_all();
+}
+
+// The first pages of a crowd are spread a little too, or all would be in memory at once.
+Task<> Monitor::doze() {
+  const std::uint64_t place = endpoint_->state().address_hash;
+  const bool is_first = last_scrape_ == Instant();
+  const Instant soon = now() + (first_pages_apart * static_cast<std::int64_t>(place % *crowd_));
+  co_await wait_until(roused_, is_first ? soon : engine::next_turn(*crowd_, place));
+  if (now() >= next_scrape_) co_await scrape();
 }
 
 // Not after a page that showed load, since that could keep requests waiting once it is stale.

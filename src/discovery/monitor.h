@@ -50,6 +50,7 @@ class Monitor {
   Task<Result<>> list_models();
   void adopt(std::vector<engine::Model> models);
   bool may_doze() const;
+  Task<> doze();
   bool scrape_is_due();
   Task<> scrape();
   Task<> recover();

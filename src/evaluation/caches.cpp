@@ -1,5 +1,6 @@
 #include "evaluation/caches.h"
 
+#include "api/adapter_record.h"
 #include "artifacts/checksum.h"
 #include "evaluation/marks.h"
 #include "evaluation/record.h"
@@ -36,6 +37,7 @@ Caches::Caches(kube::Manager& manager, const Options& its_options)
       pools(manager.optional_informer<api::InferencePool>()),
       models(manager.optional_informer<api::OpenModel>()),
       playgrounds(manager.optional_informer<api::Playground>()),
+      services(manager.optional_informer<api::InferenceService>()),
       rewrites(manager.optional_informer<api::InferenceModelRewrite>()),
       experimental_rewrites(manager.optional_informer<api::ExperimentalRewrite>()),
       pods(manager.client(), watched_ones()),
@@ -53,7 +55,8 @@ Caches::Caches(kube::Manager& manager, const Options& its_options)
 }
 
 Task<> Caches::wait_synced() {
-  const std::array<kube::Reflector*, 13> all{&pools,
+  const std::array<kube::Reflector*, 14> all{&pools,
+                                             &services,
                                              &jobs,
                                              &adapters,
                                              &models,
@@ -126,6 +129,24 @@ std::vector<std::string> Caches::playgrounds_of(const api::LMEvalJob& job) const
 std::string Caches::model_identity(const api::LMEvalJob& job) const {
   const auto model = served_model(job, settings(), playgrounds_of(job));
   return model ? artifacts::sha256_hex(identity_of(*model)).substr(0, 16) : "";
+}
+
+std::string Caches::change_under_way(const api::LMEvalJob& job) const {
+  const auto model = served_model(job, settings(), playgrounds_of(job));
+  if (!model) return "";
+  std::string base = model->name;
+  if (const auto adapter = adapters.get(*model)) {
+    const auto record = api::ServingRecord::of(*adapter);
+    if (record && record->url != adapter->spec.artifact_url && !adapter->status.instances.empty())
+      return fmt::format("the adapter {} still serves its earlier weights", model->name);
+    base = adapter->spec.base_model;
+  }
+  for (const auto& service : services.list(model->ns)) {
+    if (service->spec.model_claims.named("main") == base &&
+        kube::is_true(service->status.conditions, "Outdated"))
+      return fmt::format("the replicas of {} are being replaced", service->metadata.name);
+  }
+  return "";
 }
 
 Surroundings Caches::surroundings_of(const api::LMEvalJob& job) const {

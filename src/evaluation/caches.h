@@ -25,6 +25,9 @@ struct Caches {
   // A digest of what the name of the job's model stands for. Empty unless Drover serves it.
   std::string model_identity(const api::LMEvalJob& job) const;
 
+  // Why its answers could come from two sets of weights just now. Empty if they could not.
+  std::string change_under_way(const api::LMEvalJob& job) const;
+
   // Without the parts that take a request.
   Surroundings surroundings_of(const api::LMEvalJob& job) const;
 
@@ -34,6 +37,7 @@ struct Caches {
   kube::Informer<api::InferencePool>& pools;
   kube::Informer<api::OpenModel>& models;
   kube::Informer<api::Playground>& playgrounds;
+  kube::Informer<api::InferenceService>& services;
   kube::Informer<api::InferenceModelRewrite>& rewrites;
   kube::Informer<api::ExperimentalRewrite>& experimental_rewrites;
   kube::Informer<Pod> pods;

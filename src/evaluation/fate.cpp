@@ -86,11 +86,18 @@ Fate fate_before_start(const Pod& pod) {
   if (auto trouble = trouble_in(pod.status.init_container_statuses)) return *trouble;
   if (auto trouble = trouble_in(pod.status.container_statuses)) return *trouble;
   const kube::Condition* placed = kube::find_condition(pod.status.conditions, "PodScheduled");
-  if (placed == nullptr || placed->status == "True")
-    return {Fate::Kind::starting, "Starting", "the pod is starting"};
-  // The scheduler's two wordings, old and new.
+  if (placed == nullptr || placed->status == "True") {
+    // A kubelet mounts the volumes before it starts anything, and tells of failure only in Events.
+    const auto& inits = pod.status.init_container_statuses;
+    const bool is_mounting = pod.status.start_time && !inits.empty() && inits.front().state.waiting;
+    return {is_mounting ? Fate::Kind::stranded : Fate::Kind::starting, "Starting",
+            "the pod is starting"};
+  }
+  // The scheduler's wordings, old and new.
   const bool is_stranded = placed->message.contains("volume node affinity conflict") ||
-                           placed->message.contains("PersistentVolume's node affinity");
+                           placed->message.contains("PersistentVolume's node affinity") ||
+                           placed->message.contains("unbound immediate PersistentVolumeClaims") ||
+                           placed->message.contains("VolumeBinding");
   return {is_stranded ? Fate::Kind::stranded : Fate::Kind::starting, "Unschedulable",
           with_detail("the pod waits for a node", placed->message)};
 }

@@ -194,12 +194,15 @@ class RunPass : Pass {
   }
 
   Plan decide() {
+    const Record before = record_;
     const std::optional<Phase> phase = advance();
     if (phase) report(*phase);
     std::optional<bool> suspend;
     if (standing_ && standing_->workload != nullptr && !claimant.outcome)
       suspend = standing_->kind != Standing::admitted;
     write_job(record_, suspend);
+    // Once the status has moved on, nothing would say that there was a pod to count.
+    if (record_ != before) std::ranges::rotate(own_steps, own_steps.end() - 1);
     return with_duties();
   }
 
@@ -287,7 +290,13 @@ class RunPass : Pass {
     return std::nullopt;  // The next pass has more to say.
   }
 
+  bool is_counted() const {
+    return record_.counted && record_.counted == job_.status.last_schedule_time;
+  }
+
   void count_time() {
+    if (is_counted()) return;
+    record_.counted = job_.status.last_schedule_time;
     const auto used = std::chrono::floor<std::chrono::seconds>(
         seen.now - job_.status.last_schedule_time.value_or(seen.now));
     record_.seconds += std::max(used, 0s).count();
@@ -295,15 +304,17 @@ class RunPass : Pass {
 
   Phase lose(const std::string& why) {
     out.loses_pod = true;
-    if (record_.lost >= limits().retries) {
+    if (!is_counted() && record_.lost >= limits().retries) {
       return failure("RetriesExhausted",
                      fmt::format("the pod was lost, and the job has had its {} retries: {}",
                                  limits().retries, why));
     }
-    count_time();
-    ++record_.lost;
-    record_.retry_at =
-        std::chrono::floor<std::chrono::seconds>(seen.now + pause_after_losses(record_.lost));
+    if (!is_counted()) {
+      count_time();
+      ++record_.lost;
+      record_.retry_at =
+          std::chrono::floor<std::chrono::seconds>(seen.now + pause_after_losses(record_.lost));
+    }
     if (owns_pod()) stop_pod();
     return {state::fresh, "PodMissing",
             fmt::format("the pod was lost, so retry {} of {} follows: {}", record_.lost,

@@ -21,6 +21,7 @@ struct Record {
   std::optional<WallTime> retry_at;
   // Pods, of any run, under which the model changed. Their caches may hold both models' answers.
   std::int64_t spoiled = 0;
+  std::optional<WallTime> counted;  // The `lastScheduleTime` of the last pod in those counts.
 
   static std::optional<Record> of(const api::LMEvalJob& job);
   static Record begin(const api::LMEvalJob& job);
@@ -28,7 +29,8 @@ struct Record {
 
   bool operator==(const Record&) const = default;
 };
-BOOST_DESCRIBE_STRUCT(Record, (), (job, run, hash, datasets, lost, seconds, retry_at, spoiled))
+BOOST_DESCRIBE_STRUCT(Record, (),
+                      (job, run, hash, datasets, lost, seconds, retry_at, spoiled, counted))
 
 bool is_finished(const api::EvalStatus& status);
 // Whether the status says that there is a pod.

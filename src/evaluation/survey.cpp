@@ -246,6 +246,7 @@ Task<ApiResult<>> Survey::fill() {
   if (done && rendered->ca_config_map)
     done = co_await provide_authorities(*rendered->ca_config_map);
   if (done) done = co_await check_dependencies();
+  if (launch_.obstacle.empty()) launch_.obstacle = caches_->change_under_way(*job_);
   if (seen_->pod) {
     launch_.obstacle = fmt::format("there is a pod {} that is not the job's", job_->metadata.name);
   } else if (!kueue::queue_of(*job_).empty() &&

@@ -115,6 +115,12 @@ std::string work_left(const std::vector<Lane>& lanes) {
   return left;
 }
 
+bool serves_as_before(const Lane& lane) {
+  return std::ranges::any_of(lane.replicas, [&](const Replica& replica) {
+    return replica.state == Replica::State::serving && !lane.is_current(replica);
+  });
+}
+
 std::string why_passed_over(const Lane& lane, const std::string& flavor) {
   if (lane.setback) return fmt::format("{}: {}", flavor, lane.setback->why);
   return flavor + ": no node of it had room, or it was not listed, when the replica was placed";
@@ -202,6 +208,11 @@ api::ServingStatus service_status(const api::InferenceService& service,
     reporter.set("Progressing", true, "ServiceInProgress", left);
   } else {
     reporter.set("Progressing", false, "Complete", tally);
+  }
+  if (std::ranges::any_of(lanes, serves_as_before)) {
+    reporter.set("Outdated", true, "Updating", "replicas of an earlier revision still serve");
+  } else {
+    reporter.drop("Outdated");
   }
   // With no tiers the spec is at fault, and what was last known stands.
   if (!lanes.empty() && lanes.front().tier) report_flavors(reporter, lanes);

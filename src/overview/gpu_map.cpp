@@ -69,8 +69,9 @@ std::vector<Seated> seated_on(const Index& index, const api::Node& node) {
   for (const Pod* pod : index.pods_on.all("", node.metadata.name)) {
     if (auto awake = seat_awake(index, *pod)) seated.push_back(std::move(*awake));
     for (const Sleeper& sleeper : sleepers_in(*pod)) {
+      const Entry& entry = sleeper;
       seated.push_back(
-          {{sleeper, sleeper.model, static_cast<std::int32_t>(sleeper.gpus.size())}, sleeper.gpus});
+          {{entry, sleeper.model, static_cast<std::int32_t>(sleeper.gpus.size())}, sleeper.gpus});
     }
   }
   return seated;

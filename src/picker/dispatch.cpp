@@ -4,6 +4,8 @@
 
 #include <boost/json/serialize.hpp>
 
+#include "routing/explanation.h"
+
 namespace drover::picker {
 namespace {
 
@@ -31,7 +33,7 @@ void remove_routing_headers(const Inbound& inbound, Reply& reply) {
     const auto is_same = [&](std::string_view name) {
       return equals_ignoring_case(name, header.name);
     };
-    if (routing::is_routing_header(header.name) &&
+    if ((routing::is_routing_header(header.name) || is_same(routing::explain_header)) &&
         std::ranges::none_of(reply.set, is_same, &net::Header::name) &&
         std::ranges::none_of(reply.remove, is_same)) {
       reply.remove.push_back(header.name);

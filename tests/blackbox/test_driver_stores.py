@@ -19,7 +19,7 @@ from harness.waiting import eventually
 BOTH = ("--allow-online", "--allow-code")
 MANIFEST = "application/vnd.oci.image.manifest.v1+json"
 INDEX = "application/vnd.oci.image.index.v1+json"
-REGISTRY = os.environ.get("DROVER_REGISTRY")
+REGISTRY = os.environ.get("DROVER_DOCKER_REGISTRY")
 
 
 @pytest.fixture(scope="module")
@@ -213,7 +213,7 @@ def test_pushes_the_results_to_a_registry(tmp_path, certificate):
 
 
 @pytest.mark.interop
-@pytest.mark.skipif(not REGISTRY, reason="DROVER_REGISTRY names no registry")
+@pytest.mark.skipif(not REGISTRY, reason="DROVER_DOCKER_REGISTRY names no registry")
 def test_pushes_to_a_real_registry(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"

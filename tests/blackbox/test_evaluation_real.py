@@ -90,3 +90,15 @@ def test_a_suspended_job_asks_again_only_for_what_was_in_flight(lab):
     assert score_of(lab.await_end("job")) == expected_score(40)
     assert (len(adder.asked), adder.repeats) == (40, 4)
     lab.await_end("unknown", "Failed", "no-such-task")
+
+
+def test_a_job_does_not_start_while_old_and_new_replicas_could_both_answer(lab):
+    lab.declare(sim_runtime(), open_model("base", flavor("any")))
+    lab.create(playground("base", "base"))
+    lab.await_serving("base")
+    lab.edit("base", backendRuntimeConfig={"args": ["--startup-time", "1h"]})
+    lab.await_condition("base", "Outdated", True, kind="isvc")
+    lab.dataset("sums", sums(2))
+    lab.real("job", "base")
+    lab.await_status("job", "New", "the replicas of base are being replaced")
+    assert lab.pod("job") is None

@@ -143,9 +143,14 @@ def test_an_adapter_goes_only_where_it_is_loaded(gateway, sim):
     assert gateway.request(chat(model="tuned")).refusal == (404, "model_not_found")
 
 
-def test_in_a_crowd_of_engines_metrics_are_read_only_once_there_are_requests():
+def test_in_a_crowd_of_engines_the_idle_are_read_in_turns_until_there_is_a_request():
     with Sim(endpoints=130) as sim, route(sim.endpoints) as gateway:
-        eventually(lambda: sim.stats(129)["paths"].get("/v1/models", 0) >= 2)
-        assert "/metrics" not in sim.stats(129)["paths"]
+
+        def pages_beyond_listings():
+            paths = sim.stats(129)["paths"]
+            return paths.get("/metrics", 0) - paths.get("/v1/models", 0)
+
+        eventually(lambda: sim.stats(129)["paths"].get("/metrics", 0) >= 3)
+        assert pages_beyond_listings() <= 2
         assert gateway.request(chat()).status == 200
-        eventually(lambda: all("/metrics" in sim.stats(n)["paths"] for n in (0, 129)))
+        eventually(lambda: pages_beyond_listings() > 2)

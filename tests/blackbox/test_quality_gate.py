@@ -47,7 +47,7 @@ class Rollout(Lab):
         def look():
             gate = self.gates.get(name)
             status = gate.get("status", {})
-            if status.get("phase") == "Failed" != phase:
+            if status.get("phase") == "Failed" and phase not in ("Failed", "Pending"):
                 raise RuntimeError(status)
             assert status.get("observedGeneration") == gate["metadata"]["generation"], status
             assert status["phase"] == phase and saying in status["message"], status

@@ -390,6 +390,7 @@ class Scoring(World, Lab):
             (r"-(baseline|candidate)-\w{8}", r"-\1"),
             (r'(evaluation-run = |\\"run\\":\\)"\d+', r'\1"RUN'),  # A resourceVersion.
             (r'(\\"seconds\\":)\d+', r"\1ELAPSED"),
+            (r'(\\"counted\\":\\")[^\\]+', r"\1TIME"),
             (r"\n\.status\.accumulatedPastExecutionTimeSeconds = \d+", ""),
         )
 

@@ -41,7 +41,8 @@ api::LMEvalJob job_for(const api::QualityGate& gate, const std::string& model) {
     if (key.starts_with("kueue.x-k8s.io/")) job.metadata.labels.emplace(key, value);
   }
   for (const auto key :
-       {api::eval_marks::timeout, api::eval_marks::retries, api::eval_marks::resume}) {
+       {api::eval_marks::timeout, api::eval_marks::retries, api::eval_marks::resume,
+        std::string_view("drover.dev/image-pull-secrets")}) {
     if (const auto value = kube::value_of(gate.metadata.annotations, key); !value.empty())
       job.metadata.annotations.emplace(key, value);
   }

@@ -134,9 +134,13 @@ Result<json::object> manifest(const api::LMEvalJob& job, std::string_view run,
   if (!spec) return spec;
   (*spec)["queueName"] = queue_of(job);
   (*spec)["maximumExecutionTimeSeconds"] = json::value_from(*seconds);
-  array_in(*spec, "podSets")
-      .emplace_back(
-          json::object{{"name", pod_set_name}, {"count", 1}, {"template", template_of(pod)}});
+  json::object set{{"name", pod_set_name}, {"count", 1}, {"template", template_of(pod)}};
+  for (const std::string_view how : {"required", "preferred"}) {
+    const auto level = kube::value_of(job.metadata.annotations,
+                                      fmt::format("kueue.x-k8s.io/podset-{}-topology", how));
+    if (!level.empty()) object_in(set, "topologyRequest")[how] = level;
+  }
+  array_in(*spec, "podSets").emplace_back(std::move(set));
   return json::object{{"metadata", kube::encode(metadata_for(job, run))}, {"spec", *spec}};
 }
 

@@ -41,7 +41,9 @@ void add_kueue_marks(boost::json::object& pod, const Workload& workload,
   boost::json::object& annotations = metadata_in(pod, "annotations");
   annotations["kueue.x-k8s.io/workload"] = workload.metadata.name;
   if (!admission.pod_set_assignments.front().topology_assignment) return;
-  annotations["kueue.x-k8s.io/podset-unconstrained-topology"] = "true";
+  if (!annotations.contains("kueue.x-k8s.io/podset-required-topology") &&
+      !annotations.contains("kueue.x-k8s.io/podset-preferred-topology"))
+    annotations["kueue.x-k8s.io/podset-unconstrained-topology"] = "true";
   array_in(object_in(pod, "spec"), "schedulingGates")
       .emplace_back(boost::json::object{{"name", "kueue.x-k8s.io/topology"}});
 }

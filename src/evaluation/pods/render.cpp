@@ -96,6 +96,12 @@ json::object pod_spec(const pods::Recipe& recipe, pods::Storage storage,
   // Neither the driver nor the harness calls the API server, but a sidecar may.
   if (given.side_cars.empty()) spec["automountServiceAccountToken"] = false;
   if (given.affinity) spec["affinity"] = *given.affinity;
+  const auto secrets =
+      kube::value_of(recipe.job.metadata.annotations, "drover.dev/image-pull-secrets");
+  for (const std::string_view name : split(secrets, ',')) {
+    if (!trim(name).empty())
+      workload::array_in(spec, "imagePullSecrets").push_back(json::object{{"name", trim(name)}});
+  }
   return spec;
 }
 

@@ -402,6 +402,13 @@ TEST(EvalPod, KeepsFilesWhereTheJobSays) {
   EXPECT_TRUE(volume_at(own, "/opt/app-root/src/my_tasks").as_object().contains("configMap"));
 }
 
+TEST(EvalPod, PullsWithTheJobsSecrets) {
+  api::LMEvalJob job = job_with("limit: '1'");
+  job.metadata.annotations["drover.dev/image-pull-secrets"] = "a, b";
+  EXPECT_EQ(json::serialize(part(rendered(job), "/spec/imagePullSecrets")),
+            R"([{"name":"a"},{"name":"b"}])");
+}
+
 TEST(EvalPod, CanWriteToItsClaimsWithoutRoot) {
   const api::LMEvalJob job = job_with("outputs: {pvcName: c}");
   const std::string user = "/spec/initContainers/0/securityContext/runAsUser";

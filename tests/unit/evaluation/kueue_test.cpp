@@ -21,7 +21,7 @@ TEST(QueuedPlan, DoesKueuesDuties) {
   const std::string_view deleted = "metadata: {deletionTimestamp: '2030-01-01T11:59:00Z'}";
   const std::string_view older = "metadata: {annotations: {drover.dev/evaluation-run: older}}";
   const std::string_view moved = "metadata: {labels: {kueue.x-k8s.io/queue-name: other}}";
-  const std::string_view stop = "delete pod, Suspended/Queued, update job";
+  const std::string_view stop = "update job, delete pod, Suspended/Queued";
   const auto kueue_is = [](kueue::View::State state) {
     return [state](Observed& seen) { seen.kueue = {state}; };
   };

@@ -35,7 +35,7 @@ TEST(JobPlan, StartsSuspendsAndCancels) {
       {"adopts its pod after a crash", fresh.pod(), "Scheduled/Starting"},
       {"suspends a new job", fresh.job("spec: {suspend: true}"), "Suspended/Suspended"},
       {"suspends a running job", running.job("spec: {suspend: true}"),
-       "delete pod, Suspended/Suspended, update job"},
+       "update job, delete pod, Suspended/Suspended"},
       {"resumes", fresh.state("Suspended"), "create pod"},
       {"resumes only once the old pod is gone", running.state("Suspended").terminating(),
        "New/Pending"},
@@ -61,7 +61,7 @@ TEST(JobPlan, StartsSuspendsAndCancels) {
 TEST(JobPlan, TellsTheOutcomeFromThePod) {
   const Scene running = Scene().running();
   const Scene starting = Scene().state("Scheduled");
-  const std::string_view retry = "delete pod, New/PodMissing, update job";
+  const std::string_view retry = "update job, delete pod, New/PodMissing";
   const auto init = [&](std::string_view statuses) {
     return starting.pod(
         fmt::format("status: {{phase: Failed, initContainerStatuses: {}}}", statuses));
@@ -99,20 +99,28 @@ TEST(JobPlan, TellsTheOutcomeFromThePod) {
        "Complete/CannotStart"},
       {"retries a signalled harness", running.exited(143), retry},
       {"retries an eviction", running.exited(1).pod("status: {reason: Evicted}"), retry},
-      {"retries a drain", running.terminating(), "New/PodMissing, update job"},
-      {"retries a missing pod", Scene().state("Running"), "New/PodMissing, update job"},
+      {"retries a drain", running.terminating(), "update job, New/PodMissing"},
+      {"retries a missing pod", Scene().state("Running"), "update job, New/PodMissing"},
       {"takes no eviction that never came for one",
        running.pod("status: {conditions: [{type: DisruptionTarget, status: 'True'}]}"),
        "Running/Running"},
       {"counts a loss once", running.terminating().next(), ""},
+      {"also after a crash between its two writes, and even if it was the last",
+       running.terminating().record("lost: 5, counted: '2030-01-01T11:00:00Z'"), "New/PodMissing"},
       {"gives up a pod on a dead node", running.terminating("11:59:00").next(), "abandon pod"},
       {"retries at once at first", Scene().state("Running").next(), "create pod"},
       {"and later after a pause", Scene().state("Running").record("lost: 1").next(), ""},
       {"runs out of retries", running.exited(143).record("lost: 5"), "Complete/RetriesExhausted"},
       {"waits for a node", stranded, "Scheduled/Unschedulable"},
       {"gives up a cache that no node reaches", stranded.seeing(with_resume_claim),
-       "delete cache, delete pod, New/PodMissing, update job"},
-      {"starts again for another model", asking("new"), "delete pod, New/ModelChanged, update job"},
+       "update job, delete cache, delete pod, New/PodMissing"},
+      {"or that is never mounted",
+       starting
+           .pod("status: {startTime: '2030-01-01T11:00:00Z', initContainerStatuses: "
+                "[{name: driver, state: {waiting: {reason: PodInitializing}}}]}")
+           .seeing(with_resume_claim),
+       "update job, delete cache, delete pod, New/PodMissing"},
+      {"starts again for another model", asking("new"), "update job, delete pod, New/ModelChanged"},
       {"once", asking("new").next().terminating(), ""},
       {"goes on with the same", asking("old"), "Running/Running"},
       {"has time left", running.annotated("{drover.dev/timeout: 90m}"), "Running/Running"},
