@@ -122,7 +122,13 @@ def measure(case: Case, peer: str, seconds: int) -> Figures:
 
         live = write_trace(folder / "trace", seconds)
         before, began = answered(engines), time.monotonic()
-        replay = [BUILD_DIR / "drover", "replay", folder / "trace", "--url", f"http://{gateway}"]
+        replay: list[str | Path] = [
+            BUILD_DIR / "drover",
+            "replay",
+            folder / "trace",
+            "--url",
+            f"http://{gateway}",
+        ]
         played = subprocess.run(
             [*replay, "-o", "json"], capture_output=True, text=True, check=False
         )

@@ -89,6 +89,11 @@ Result<std::shared_ptr<console::Console>> open_console(const RunFlags& flags, Ro
       {router, addresses.gateway, flags.evaluation.options.settings.gateway_url, &link});
 }
 
+template <class Component>
+Task<> resign(std::optional<Component>& component) {
+  if (component) co_await component->resign();
+}
+
 Task<Result<>> run_on_cluster(const RunFlags& flags) {
   auto routing = flags.router.routing.resolve();
   if (!routing) co_return Failure(routing.error());
@@ -170,12 +175,12 @@ Task<Result<>> run_on_cluster(const RunFlags& flags) {
   co_await router.until_signal();
   // Requests that are being held still need their adapters loaded.
   const Result<> left = co_await link.leave();
-  if (adapters) co_await adapters->resign();
-  if (models) co_await models->resign();
-  if (capacity) co_await capacity->resign();
-  if (actuation) co_await actuation->resign();
-  if (evaluation) co_await evaluation->resign();
-  if (gates) co_await gates->resign();
+  co_await resign(adapters);
+  co_await resign(models);
+  co_await resign(capacity);
+  co_await resign(actuation);
+  co_await resign(evaluation);
+  co_await resign(gates);
   co_return left;
 }
 

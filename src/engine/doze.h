@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "base/clock.h"
+#include "base/loop.h"
 
 // Among many engines, those that nobody uses take turns to be read, so that watching them costs the
 // same however many there are.

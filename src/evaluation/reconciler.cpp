@@ -120,8 +120,10 @@ Task<ApiResult<>> Reconciler::look_past_caches(Observed& seen, Memory& memory) {
 void Reconciler::follow_log(Observed& seen, Memory& memory) {
   const Pod* pod = current_pod(seen);
   if (pod == nullptr || is_finished(seen.job->status) ||
-      (!main_state(*pod).running && !main_state(*pod).terminated))
-    return memory.log.reset();
+      (!main_state(*pod).running && !main_state(*pod).terminated)) {
+    memory.log.reset();
+    return;
+  }
   if (!memory.log || memory.log->pod().uid != pod->metadata.uid) {
     memory.log = std::make_unique<LogFollower>(
         *api_, kube::ref(*pod), [this, key = kube::key_of(*pod)] { controller_.wake(key); });

@@ -191,6 +191,14 @@ Task<Result<Answer>> attempt_as_spare(Call& call, Pending& pending,
   co_return fail("it was evicted");
 }
 
+void begin_attempt(Call& call, const Pending& pending, const routing::Assignment& assignment) {
+  call.endpoint = assignment.endpoint();
+  ++call.attempts;
+  call.metrics().prompt_tokens.Increment(pending.request.prompt.tokens());
+  call.metrics().cached_tokens.Increment(assignment.cached_tokens());
+  if (assignment.evictable() && !call.spare) call.stop_when(assignment.evicted());
+}
+
 struct Dispatched {
   routing::Assignment assignment;
   Answer answer;
@@ -207,11 +215,7 @@ Task<OrRefusal<Dispatched>> dispatch(Call& call) {
 
   std::optional<routing::Assignment> assignment(std::move(*first));
   for (int deliveries = 0;;) {
-    call.endpoint = assignment->endpoint();
-    ++call.attempts;
-    call.metrics().prompt_tokens.Increment(pending->request.prompt.tokens());
-    call.metrics().cached_tokens.Increment(assignment->cached_tokens());
-    if (assignment->evictable() && !call.spare) call.stop_when(assignment->evicted());
+    begin_attempt(call, *pending, *assignment);
     Result<Answer> answer =
         co_await (call.spare ? attempt_as_spare(call, *pending, assignment)
                              : attempt(call, *pending, assignment->directions()));

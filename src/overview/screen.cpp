@@ -375,6 +375,7 @@ std::string format_explanation(const Explanation& told, const Screen& screen) {
   const std::string headline = fmt::format("{}/{} {}.", told.kind, told.name, verdict_of(told));
   std::string text = coloured(printable(headline), told.state, screen) + "\n\n";
   std::vector<Cells> chain;
+  chain.reserve(told.chain.size());
   for (const Link& link : told.chain) chain.push_back({"  " + link.kind, link.name, link.note});
   text += format_table(chain);
 

@@ -172,12 +172,13 @@ Task<std::expected<Decision, Refusal>> schedule(Worker& worker, Errand errand) {
                        .subset = subset,
                        .only_if_cached = controls.only_if_cached,
                        .priority = labels.priority,
-                       .spare = controls.spare && errand.view != BodyView::absent,
+                       .spare = controls.spare,
                        .tenant = controls.fairness_id,
                        .bytes = body.size(),
                        .ttft_target = controls.ttft_target,
                        .streamed = request.streamed && errand.first_byte_shows};
   if (errand.view == BodyView::absent) {
+    query.spare = false;  // It cannot wait here.
     routing::Admission picked = balancer.pick(*route, query);
     if (!picked) co_return std::unexpected(Refusal::of(picked.error()));
     co_return Decision{std::move(*picked), std::move(pool), std::move(*parsed)};

@@ -19,7 +19,7 @@ def one_slot():
 
 
 def test_it_waits_in_the_gateway_while_the_engine_is_full(one_slot):
-    sim, gateway = one_slot
+    _, gateway = one_slot
     live = gateway.send(ENDLESS)
     assert live.getresponse().status == 200
     spare = gateway.send(chat(max_tokens=1), headers=LOWEST)

@@ -1,6 +1,8 @@
 // What people write in flags, resources and annotations, and what Drover stores there.
 #include "base/text.h"
 
+#include <ranges>
+
 #include "actuation/pods/go_template.h"
 #include "actuation/pods/go_yaml_words.h"
 #include "agents/driver/progress.h"

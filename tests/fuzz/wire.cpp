@@ -1,4 +1,6 @@
 // What arrives over a socket: from clients, proxies, engines and the API server.
+#include <boost/json.hpp>
+
 #include "actuation/replies.h"
 #include "agents/driver/registry.h"
 #include "agents/launcher/config.h"

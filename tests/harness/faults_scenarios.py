@@ -441,7 +441,9 @@ class Queue(Scoring):
 
     @property
     def masks(self):
-        return (*super().masks, (r"(lmevaljob-\w+)-\w{5}", r"\1"))
+        # A job that is admitted before Drover has seen it wait is suspended once less.
+        generation = (r'(last-scheduled-generation = )"\d+"', r"\1ANY")
+        return (*super().masks, (r"(lmevaljob-\w+)-\w{5}", r"\1"), generation)
 
     def engines(self):
         return {"starts": self.starts("job")}

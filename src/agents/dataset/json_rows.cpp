@@ -67,6 +67,10 @@ Result<std::vector<Row>> read_json_rows(std::string_view text, const Options& op
       at += 3;
       continue;
     }
+    if (text[at] == '#' || text.substr(at).starts_with("//")) {
+      at = text.find('\n', at);
+      continue;
+    }
     boost::system::error_code error;
     parser.reset();
     const std::size_t size = parser.write_some(text.substr(at), error);

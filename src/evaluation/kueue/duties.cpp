@@ -115,7 +115,10 @@ class Tender {
     const std::string_view run = kube::value_of(workload_->metadata.annotations, marks::run);
     const bool is_rerun = !run.empty() && run != claimant.run;
     const bool has_past = !workload_->spec.active || workload_->seconds_run() > 0;
-    if (is_spent || workload_->holds_quota() || (is_rerun && has_past)) return discard();
+    if (is_spent || workload_->holds_quota() || (is_rerun && has_past)) {
+      discard();
+      return;
+    }
     if (!claimant.wanted) return;
     Step step{"update workload", Step::Verb::patch, kueue_->ref(*workload_)};
     step.body["spec"] = claimant.wanted->at("spec");

@@ -42,6 +42,7 @@ TEST(Dataset, ReadsFilesAsPeopleSaveThem) {
       in_utf16(excel, true),
       first + "\r\n\r\n" + second,
       first + "\n\xEF\xBB\xBF" + second + "\n",
+      first + "\n// and\n" + second + "\n# end",
       "[\n" + first + ",\n" + second + "\n]\n",
   };
   for (const std::string& file : files) {

@@ -24,7 +24,7 @@ TEST(JobPlan, StartsSuspendsAndCancels) {
   const Scene fresh;
   const Scene running = fresh.running();
   const auto blocked_long = [](Observed& seen) { seen.blocked_since = seen.now - 1h; };
-  const auto refused = [](std::string message, bool is_final) {
+  const auto refused = [](const std::string& message, bool is_final) {
     return [=](Observed& seen) { seen.refusal = {message, is_final, seen.now + 1s}; };
   };
   check_all({
@@ -106,7 +106,8 @@ TEST(JobPlan, TellsTheOutcomeFromThePod) {
        "Running/Running"},
       {"counts a loss once", running.terminating().next(), ""},
       {"also after a crash between its two writes, and even if it was the last",
-       running.terminating().record("lost: 5, counted: '2030-01-01T11:00:00Z'"), "New/PodMissing"},
+       running.terminating().record("{lost: 5, counted: '2030-01-01T11:00:00Z'}"),
+       "New/PodMissing"},
       {"gives up a pod on a dead node", running.terminating("11:59:00").next(), "abandon pod"},
       {"retries at once at first", Scene().state("Running").next(), "create pod"},
       {"and later after a pause", Scene().state("Running").record("lost: 1").next(), ""},

@@ -103,6 +103,7 @@ TEST(Screen, FitsAThousandModelsWithTheirTroubleFirst) {
 }
 
 TEST(Screen, IsNotSteeredByTheCluster) {
+  // NOLINTNEXTLINE(misc-misleading-bidirectional)
   const std::string evil = "a\x1B[2J\r\nb\u009B1m\u202Ec";
   Overview all = summarize(cluster({broken("chat")}));
   all.models.at(0).message = evil;

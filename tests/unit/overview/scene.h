@@ -3,6 +3,8 @@
 #include <string>
 #include <vector>
 
+#include <boost/json.hpp>
+
 #include "base/yaml.h"
 #include "overview/objects.h"
 
