@@ -82,6 +82,7 @@ TEST(Overview, ShowsOnlyItsOwnServicesAndPools) {
                object(api::InferenceService::resource, "own"),
                object(api::InferencePool::resource, "raw")}));
   std::vector<std::string> seen;
+  seen.reserve(all.models.size());
   for (const Model& each : all.models) seen.push_back(each.kind + " " + each.name);
   EXPECT_THAT(seen, ElementsAre("InferencePool raw", "Playground chat", "Service own"));
 }
