@@ -19,12 +19,12 @@ from harness.evaluation import Lab
 from harness.faults_proxy import WORLD
 from harness.faults_world import World
 from harness.fma import D
-from harness.kueue import QUEUED, SimulatedKueue
+from harness.kueue import QUEUED, SimulatedKueue, state_of
 from harness.models import DEADLINE, flavor, gpu_node, open_model, playground, service, sim_runtime
 from harness.models_life import ON_CPU
 from harness.models_team import engine_of as runner_at
 from harness.models_team import name_of, runner_of
-from harness.pods import is_ready
+from harness.pods import condition, is_ready
 from harness.tenant import LLM_D, rule
 from harness.waiting import eventually
 
@@ -462,6 +462,7 @@ class Queue(Scoring):
         kueue.workload(self, "job", holds=lambda it: not it["status"].get("admission"))
         kueue.admit(self, "job")
         eventually(lambda: self.starts("job") == 2)
+        kueue.workload(self, "job", holds=lambda it: state_of(it, "PodsReady")[0] == "True")
 
         self.step("succeed")
         self.finish("job")
