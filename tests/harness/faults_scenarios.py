@@ -24,7 +24,7 @@ from harness.models import DEADLINE, flavor, gpu_node, open_model, playground, s
 from harness.models_life import ON_CPU
 from harness.models_team import engine_of as runner_at
 from harness.models_team import name_of, runner_of
-from harness.pods import condition, is_ready
+from harness.pods import is_ready
 from harness.tenant import LLM_D, rule
 from harness.waiting import eventually
 
