@@ -33,8 +33,10 @@ _ALL = [
     SHARING,
     EVALUATION,
     SPARE,
+    FAULTS,
+    SCALE,
+    SOAK,
 ]
-_ALL += [FAULTS, SCALE, SOAK]
 SUITES = {suite.name: suite for suite in _ALL}
 
 
