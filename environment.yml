@@ -52,6 +52,8 @@ dependencies:
   - msgpack-python=1.2
   - seaweedfs=4.18
   - kubernetes-helm=4.2
+  - zsh=5.9 # For the tests of completion
+  - fish=4
   # Linters
   - clang-tools=22.1
   - clang-22=22.1 # The built-in headers that clang-tidy needs

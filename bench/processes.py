@@ -115,7 +115,9 @@ class Program:
             self._process.wait(PATIENCE)
 
     def read_line(self, seconds: float = 0) -> bytes:
-        if not select.select([self._output], [], [], seconds + PATIENCE)[0]:
+        ready = select.poll()  # Unlike `select`, it takes descriptors above 1,023.
+        ready.register(self._output, select.POLLIN)
+        if not ready.poll((seconds + PATIENCE) * 1000):
             raise self._failure(f"printed nothing for {seconds + PATIENCE:.0f} s")
         if line := self._output.readline():
             return line

@@ -19,6 +19,8 @@ from bench.suite import BenchError
 
 type Object = dict[str, Any]
 
+LONGEST_IDLE = 60  # Seconds. The server closes a connection after 90.
+
 _WRITING_VERBS = {"POST", "PUT", "PATCH", "APPLY", "DELETE", "DELETECOLLECTION"}
 _HEARTBEATS = {"leases", "nodes"}
 
@@ -76,6 +78,9 @@ class Api:
     ) -> bytes:
         if not hasattr(self._own, "connection"):
             self._own.connection = self.connect()
+        elif time.monotonic() > self._own.used + LONGEST_IDLE:
+            self._own.connection.close()  # The next request opens it again.
+        self._own.used = time.monotonic()
         try:
             data = json.dumps(body).encode() if body else None
             self._own.connection.request(method, path, data, {"Content-Type": content_type})

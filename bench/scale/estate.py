@@ -11,7 +11,7 @@ from ipaddress import IPv4Network
 from pathlib import Path
 
 from bench.adapters.api import Api, Object, Watch
-from bench.adapters.objects import GROUP, ready_at
+from bench.adapters.objects import GROUP, LONG_AGO
 from bench.adapters.stand import models_at
 from bench.capacity.objects import manifest
 from bench.processes import BUILD_DIR, Program, ask, free_ports
@@ -37,6 +37,26 @@ class Model:
         """Its own full name, and its adapters'."""
         own = f"{self.namespace}::{self.name}"
         return [own, *(f"{own}-a{place}" for place in range(EACH))]
+
+
+def running(pod: Object, host: str) -> Object:
+    """All the status that a kubelet would write, since it takes memory."""
+    steps = "PodReadyToStartContainers Initialized Ready ContainersReady PodScheduled"
+    conditions = [
+        {"type": step, "status": "True", "lastTransitionTime": LONG_AGO} for step in steps.split()
+    ]
+    state = {"ready": True, "restartCount": 0, "state": {"running": {"startedAt": LONG_AGO}}}
+    containers = [
+        {"name": each["name"], "image": each["image"], "imageID": "simulated", **state}
+        for each in pod["spec"]["containers"]
+    ]
+    status = {"phase": "Running", "podIP": host, "conditions": conditions}
+    return {"status": status | {"containerStatuses": containers}}
+
+
+def running_adapters(watch: Watch) -> int:
+    latest = {change.object["metadata"]["uid"]: change.object for change in watch.so_far()}
+    return sum(each.get("status", {}).get("phase") == "Running" for each in latest.values())
 
 
 class Estate:
@@ -77,11 +97,12 @@ class Estate:
             if time.monotonic() > deadline:
                 raise BenchError("not every pod was made")
             time.sleep(0.5)
-        list(self._threads.map(self._add_adapters, self.models))
-        while not self._all_adapters_run():
-            if time.monotonic() > deadline:
-                raise BenchError("not every adapter is Running")
-            time.sleep(2)
+        with Watch(self.api, f"/apis/{GROUP}/v1alpha1/modeladapters") as adapters:
+            list(self._threads.map(self._add_adapters, self.models))
+            while running_adapters(adapters) < EACH * len(self.models):
+                if time.monotonic() > deadline:
+                    raise BenchError("not every adapter is Running")
+                time.sleep(2)
         return drover
 
     def start_new_pods(self) -> int:
@@ -99,7 +120,7 @@ class Estate:
                 place = places[metadata["name"]] = min(set(range(EACH + 1)) - set(places.values()))
                 path = f"/api/v1/namespaces/{model.namespace}/pods/{metadata['name']}/status"
                 starts.append(
-                    self._threads.submit(self.api.patch, path, ready_at(model.host(place)))
+                    self._threads.submit(self.api.patch, path, running(pod, model.host(place)))
                 )
         for start in starts:
             start.result()
@@ -161,7 +182,3 @@ class Estate:
             adapter = manifest(f"{GROUP}/v1alpha1", "ModelAdapter", name, spec=spec)
             path = f"/apis/{GROUP}/v1alpha1/namespaces/{model.namespace}/modeladapters"
             self.api.create(path, adapter)
-
-    def _all_adapters_run(self) -> bool:
-        adapters = (self.api.find(f"/apis/{GROUP}/v1alpha1/modeladapters") or {})["items"]
-        return all(each.get("status", {}).get("phase") == "Running" for each in adapters)

@@ -54,7 +54,7 @@ def measure(models: int, options: argparse.Namespace) -> Figures:
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--models", type=between(int, 10, 5000), default=1000)
-    parser.add_argument("--per-namespace", type=between(int, 1, 200), default=10)
+    parser.add_argument("--per-namespace", type=between(int, 1, 5000), default=10)
     parser.add_argument("--idle-seconds", type=between(int, 1, 3600), default=60)
 
 

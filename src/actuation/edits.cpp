@@ -49,8 +49,8 @@ struct Ledger {
     const auto has_vanished = [&](const auto& entry) {
       return entry.first != spared && !provider->instance(entry.first);
     };
-    std::erase_if(times, has_vanished);
-    std::erase_if(levels, has_vanished);
+    times.erase_if(has_vanished);
+    levels.erase_if(has_vanished);
   }
 
   void write(Edit& edit) const {
@@ -223,7 +223,7 @@ Edit tidy_edit(const Provider& provider, WallTime time) {
   if (!provider.instances) return edit;
   Ledger ledger(provider);
   for (const std::string& id : provider.adopted)
-    ledger.times.try_emplace(id, format_timestamp(time, 6));
+    ledger.times.emplace(id, format_timestamp(time, 6));
   ledger.forget_vanished(provider.record.tenancy.instance);
   ledger.write(edit);
   ledger.advertise(edit, !provider.record.is_bound);

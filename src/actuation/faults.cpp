@@ -13,7 +13,7 @@ Fault fault(std::string reason, fmt::format_string<Args...> format, Args&&... ar
   return {std::move(reason), fmt::format(format, std::forward<Args>(args)...)};
 }
 
-const ContainerPhase* last_exit(const ContainerStatus& container) {
+const api::ContainerPhase* last_exit(const ContainerStatus& container) {
   if (container.state.terminated) return &*container.state.terminated;
   return container.last_state.terminated ? &*container.last_state.terminated : nullptr;
 }
@@ -21,7 +21,7 @@ const ContainerPhase* last_exit(const ContainerStatus& container) {
 std::optional<Fault> pod_fault(const Provider& provider) {
   const Pod& pod = *provider.pod;
   if (const ContainerStatus* container = exited_container(provider)) {
-    const ContainerPhase* exit = last_exit(*container);
+    const api::ContainerPhase* exit = last_exit(*container);
     if (exit == nullptr)
       return fault("EngineExited", "the container {} restarted", container->name);
     return fault("EngineExited", "the container {} exited with code {} ({})", container->name,

@@ -64,6 +64,4 @@ class NodeOwner {
   TaskGroup keeper_;
 };
 
-inline WallTime wall_now() { return std::chrono::system_clock::now(); }
-
 }  // namespace drover::actuation

@@ -12,11 +12,6 @@ namespace {
 
 constexpr std::int64_t any_number = 1 << 20;
 
-const json::value* part_at(const json::value& value, std::string_view pointer) {
-  boost::system::error_code absent;
-  return value.find_pointer(pointer, absent);
-}
-
 std::int64_t amount_in(const json::value& text) {
   if (!text.is_string()) return 0;
   const std::int64_t units = Quantity::parse(text.get_string()).value_or(Quantity()).units();
@@ -24,13 +19,13 @@ std::int64_t amount_in(const json::value& text) {
 }
 
 std::uint16_t probed_port(const json::value& container) {
-  const json::value* port = part_at(container, "/readinessProbe/httpGet/port");
+  const json::value* port = kube::find_at(container, "/readinessProbe/httpGet/port");
   if (port == nullptr) return 0;
-  if (port->is_int64()) return static_cast<std::uint16_t>(port->get_int64());
-  if (const json::value* ports = part_at(container, "/ports"); ports && ports->is_array()) {
+  if (const auto number = port->try_to_number<std::uint16_t>()) return *number;
+  if (const json::value* ports = kube::find_at(container, "/ports"); ports && ports->is_array()) {
     for (const json::value& each : ports->get_array()) {
-      const json::value* name = part_at(each, "/name");
-      const json::value* number = part_at(each, "/containerPort");
+      const json::value* name = kube::find_at(each, "/name");
+      const json::value* number = kube::find_at(each, "/containerPort");
       if (name && *name == *port && number && number->is_int64())
         return static_cast<std::uint16_t>(number->get_int64());
     }
@@ -41,10 +36,10 @@ std::uint16_t probed_port(const json::value& container) {
 void read_container(const json::value& container, Pod& pod) {
   if (kube::string_at(container, "/name") == main_container)
     pod.engine_port = probed_port(container);
-  if (const json::value* memory = part_at(container, "/resources/requests/memory"))
+  if (const json::value* memory = kube::find_at(container, "/resources/requests/memory"))
     pod.memory_bytes += amount_in(*memory);
-  if (part_at(container, "/resources/claims")) pod.device_count += any_number;
-  const json::value* limits = part_at(container, "/resources/limits");
+  if (kube::find_at(container, "/resources/claims")) pod.device_count += any_number;
+  const json::value* limits = kube::find_at(container, "/resources/limits");
   if (limits == nullptr || !limits->is_object()) return;
   for (const auto& [name, amount] : limits->get_object()) {
     if (name == gpu_resource) pod.gpu_count += amount_in(amount);
@@ -53,7 +48,7 @@ void read_container(const json::value& container, Pod& pod) {
 }
 
 Result<kube::AnyObject> decode_if_dual(const json::value& object) {
-  const json::value* metadata = part_at(object, "/metadata");
+  const json::value* metadata = kube::find_at(object, "/metadata");
   const auto decoded = kube::decode<kube::ObjectMeta>(metadata ? *metadata : json::value());
   if (!decoded || role_of(*decoded) == Role::none) return kube::AnyObject();
   return read_pod(object).transform(
@@ -91,7 +86,7 @@ Role role_of(const kube::ObjectMeta& pod) {
 
 Result<Pod> read_pod(const json::value& object) {
   auto pod = kube::decode<Pod>(object);
-  const json::value* containers = part_at(object, "/spec/containers");
+  const json::value* containers = kube::find_at(object, "/spec/containers");
   if (!pod || containers == nullptr || !containers->is_array()) return pod;
   for (const json::value& container : containers->get_array()) read_container(container, *pod);
   // Assigned, so that it is copied out of the storage of a whole page.

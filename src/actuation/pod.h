@@ -9,35 +9,14 @@
 
 #include "api/scheduling.h"
 #include "kube/informer.h"
+#include "api/container_status.h"
 
 // Requesters and providers, as the dual-pods controller and the populator see them.
 namespace drover::actuation {
 
 namespace json = boost::json;
 
-struct ContainerPhase {
-  std::string reason;
-  std::string message;
-  std::int32_t exit_code = 0;
-  std::optional<WallTime> started_at;
-};
-BOOST_DESCRIBE_STRUCT(ContainerPhase, (), (reason, message, exit_code, started_at))
-
-struct ContainerState {
-  std::optional<ContainerPhase> waiting;
-  std::optional<ContainerPhase> running;
-  std::optional<ContainerPhase> terminated;
-};
-BOOST_DESCRIBE_STRUCT(ContainerState, (), (waiting, running, terminated))
-
-struct ContainerStatus {
-  std::string name;
-  bool ready = false;
-  std::int32_t restart_count = 0;
-  ContainerState state;
-  ContainerState last_state;
-};
-BOOST_DESCRIBE_STRUCT(ContainerStatus, (), (name, ready, restart_count, state, last_state))
+using api::ContainerStatus;
 
 struct PodSpec {
   std::string node_name;

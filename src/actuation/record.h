@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "actuation/pod.h"
+#include "api/dual_pods.h"
 
 // What a provider's metadata says of it. This is all that outlives a controller.
 namespace drover::actuation {
@@ -18,7 +19,7 @@ inline constexpr std::string_view slept_level = "drover.dev/slept-level";
 // On a provider: why its engine is being replaced.
 inline constexpr std::string_view failed = "drover.dev/failed";
 // On a requester that has failed: when it is deleted.
-inline constexpr std::string_view replace_at = "drover.dev/replace-at";
+inline constexpr std::string_view replace_at = api::dual::replace_at;
 }  // namespace annotation
 
 using Gpus = std::vector<std::string>;

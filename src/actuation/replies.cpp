@@ -12,7 +12,7 @@ namespace {
 // It goes into an annotation and a variable, where commas and some words mean more.
 bool is_gpu_name(std::string_view name) {
   const auto is_plain = [](char c) {
-    return is_digit(c) || (to_lower(c) >= 'a' && to_lower(c) <= 'z') ||
+    return is_alphanumeric(c) ||
            std::string_view("-_/:.").contains(c);
   };
   return !name.empty() && name.size() <= 128 && std::ranges::all_of(name, is_plain) &&
@@ -20,8 +20,7 @@ bool is_gpu_name(std::string_view name) {
 }
 
 std::optional<std::int64_t> integer_at(const json::value& value, std::string_view pointer) {
-  boost::system::error_code absent;
-  const json::value* found = value.find_pointer(pointer, absent);
+  const json::value* found = kube::find_at(value, pointer);
   if (found == nullptr || !found->is_int64()) return std::nullopt;
   return found->get_int64();
 }

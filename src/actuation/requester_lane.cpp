@@ -114,7 +114,7 @@ class RequesterLane {
 
   void count_actuation(const Pod& pod, const ContainerStatus& main) {
     const WallTime started =
-        main.state.running.value_or(ContainerPhase()).started_at.value_or(wall_now());
+        main.state.running.value_or(api::ContainerPhase()).started_at.value_or(wall_now());
     commons_.metrics.actuations.observe(
         {{"exported_namespace", pod.metadata.ns},
          {"path", std::exchange(requester_.path, "")},

@@ -12,6 +12,7 @@ drover_library(adapters USES artifacts cluster SOURCES
   pod_traits.cpp
   secrets.cpp
   controller.cpp
+  matches.cpp
   metrics.cpp
   reconciler.cpp
   service_plan.cpp

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <ranges>
 
 #include "api/adapter_record.h"
 #include "base/log.h"
@@ -77,6 +78,7 @@ Host::Host(HostContext& context, const api::Pod& pod, PodTraits traits)
     entry->second.recorded = true;
     if (is_new) tasks_.spawn(run_removal(entry->first));
   }
+  note_names();
 }
 
 void Host::update(const api::Pod& pod, PodTraits traits) {
@@ -103,6 +105,19 @@ void Host::offer_key(std::string_view api_key) {
 void Host::forget(std::string_view adapter) {
   std::erase_if(state_.setbacks,
                 [&](const auto& entry) { return api::adapter_of(entry.first) == adapter; });
+}
+
+void Host::note_names() const {
+  const auto note = [this](const auto& names) {
+    for (const std::string& name : names) context_->note_name(*this, name);
+  };
+  note(state_.inventory.base_models);
+  note(std::views::keys(state_.inventory.adapters));
+  note(state_.loading);
+  note(std::views::keys(state_.leaving));
+  note(std::views::keys(state_.delivered));
+  note(std::views::keys(state_.doubts));
+  note(std::views::keys(state_.setbacks));
 }
 
 void Host::wake(std::string_view name) const {
@@ -188,6 +203,7 @@ void Host::note_listing(engine::Inventory inventory) {
   std::erase_if(state_.delivered, [this](const auto& entry) { return !state_.lists(entry.first); });
 
   if (before.base_models != after.base_models) {
+    note_names();
     for (const std::string& name : before.base_models) wake(name);
   }
   if (!was_answering || before.base_models != after.base_models) context_->wake_users(*this);
@@ -199,7 +215,9 @@ void Host::note_listing(engine::Inventory inventory) {
   for (const auto& [one, other] : {std::pair(&before, &after), std::pair(&after, &before)}) {
     for (const auto& [name, adapter] : one->adapters) {
       const auto same = other->adapters.find(name);
-      if (same == other->adapters.end() || same->second != adapter) wake(name);
+      if (same != other->adapters.end() && same->second == adapter) continue;
+      context_->note_name(*this, name);
+      wake(name);
     }
   }
   if (after.adapters.size() < before.adapters.size()) context_->wake_waiters();

@@ -37,6 +37,8 @@ struct HostContext {
   std::function<void(const kube::Key& adapter)> wake_adapter;
   std::function<void(const Host&)> wake_users;
   std::function<void()> wake_waiters;
+  // A name may have come into a host's state.
+  std::function<void(const Host&, std::string_view name)> note_name;
   // The ModelAdapter whose present weights have that name in engines, or null.
   std::function<std::shared_ptr<const api::ModelAdapter>(const kube::Key& name)> served_as;
 };
@@ -75,6 +77,7 @@ class Host {
   void load(LoadJob job);
   void remove(const std::string& name);  // Drains, then unloads. It cancels a load.
   void forget(std::string_view adapter);
+  void note_names() const;  // Tells the context every name in its state.
 
   // Takes our mark off the pod. After that, and with nothing under way, the host can go.
   void unmark();

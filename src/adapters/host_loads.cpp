@@ -24,6 +24,7 @@ Setback setback_for_unread(const std::string& secret, const kube::ApiError& erro
 
 void Host::load(LoadJob job) {
   if (!state_.loading.insert(job.weights.name).second) return;
+  context_->note_name(*this, job.weights.name);
   queued_.push_back(std::move(job));
   if (!state_.marked && !std::exchange(marking_, true)) tasks_.spawn(set_mark(true));
   start_loads();

@@ -19,6 +19,7 @@ constexpr Duration lull_period = 500ms;  // Routers report a first request soone
 
 void Host::remove(const std::string& name) {
   if (!state_.leaving.try_emplace(name).second) return;
+  context_->note_name(*this, name);
   if (std::erase_if(queued_, [&](const LoadJob& job) { return job.weights.name == name; }) > 0)
     state_.loading.erase(name);
   tasks_.spawn(run_removal(name));

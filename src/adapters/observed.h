@@ -38,7 +38,7 @@ struct Observed {
   const api::ModelAdapter* adapter = nullptr;
   Result<Wish> wish;
   std::optional<api::ServingRecord> record;  // As last seen: `kubectl replace` drops it.
-  std::vector<PodView> pods;                 // All that are watched in its namespace, by name.
+  std::vector<PodView> pods;                 // Those that concern it, by name.
   routing::Demand demand;
   std::optional<Trouble> service_trouble;
 

@@ -2,9 +2,10 @@
 
 #include <algorithm>
 
-#include "api/standby.h"
 #include "base/text.h"
 #include "engine/scraping.h"
+#include "api/dual_pods.h"
+#include "workload/marks.h"
 
 namespace drover::adapters {
 namespace {
@@ -52,7 +53,7 @@ std::optional<PodTraits> traits_of(const api::Pod& pod) {
     return kube::value_of(metadata.annotations, key);
   };
   const auto port =
-      first_number({kube::value_of(metadata.labels, "model.aibrix.ai/port"), engine.flag("--port")},
+      first_number({kube::value_of(metadata.labels, workload::marks::engine_port), engine.flag("--port")},
                    default_engine_port);
   PodTraits traits{.engine = {pod.status.pod_ip, port},
                    .labelled_sglang = engine::is_labelled_sglang(metadata.labels)};
@@ -65,25 +66,25 @@ std::optional<PodTraits> traits_of(const api::Pod& pod) {
         traits.sidecar = found;
     }
   }
-  traits.sidecar_port = first_number({annotation("drover.dev/sidecar-port")}, traits.sidecar_port);
+  traits.sidecar_port = first_number({annotation(workload::marks::sidecar_port)}, traits.sidecar_port);
 
   traits.default_rank =
       engine.flag("--enable-lora") && !engine.flag("--max-lora-rank") && !engine.flag("--config");
   traits.max_rank =
       first_number({annotation("drover.dev/max-lora-rank"), engine.flag("--max-lora-rank")}, 0U);
   traits.slots =
-      first_number({annotation("drover.dev/adapter-slots"), engine.flag("--max-cpu-loras"),
+      first_number({annotation(workload::marks::adapter_slots), engine.flag("--max-cpu-loras"),
                     engine.flag("--max-loaded-loras"), engine.flag("--max-loras")},
                    0U);
   return traits;
 }
 
 bool is_awake_and_ready(const api::Pod& pod) {
-  const auto drain = pod.metadata.annotations.lower_bound(api::standby::drain_prefix);
+  const auto drain = pod.metadata.annotations.lower_bound(api::dual::drain_prefix);
   return api::is_serving(pod) &&
-         kube::value_of(pod.metadata.labels, api::standby::sleeping_label) != "true" &&
+         kube::value_of(pod.metadata.labels, api::dual::sleeping) != "true" &&
          (drain == pod.metadata.annotations.end() ||
-          !drain->first.starts_with(api::standby::drain_prefix));
+          !drain->first.starts_with(api::dual::drain_prefix));
 }
 
 std::optional<std::string> direct_path(const artifacts::Source& source) {

@@ -132,10 +132,11 @@ std::optional<Victim> Reconciler::victim_on(const HostState& host, const Observe
     if (victim.requests > 0 && now() < loaded + least_stay) continue;
     victim.last_used = victim.requests > 0 ? loaded : std::max(loaded, usage.last_used);
     if (owner->status.instances.size() > 1) {
-      const std::size_t replicas = std::ranges::count_if(seen.pods, [&](const PodView& pod) {
-        return std::ranges::contains(owner->status.instances, pod.host->pod) &&
-               !pod.host->leaving.contains(name);
-      });
+      const std::size_t replicas =
+          std::ranges::count_if(owner->status.instances, [&](const std::string& pod) {
+            const Host* holder = fleet_.find({key.ns, pod});
+            return holder != nullptr && !holder->state().leaving.contains(name);
+          });
       const Wish wish = read_wish(*owner, around_.scheduler).value_or(Wish());
       victim.spare = replicas > std::max<std::size_t>(wish.replicas_for(usage.recent_peak()), 1);
     }
@@ -154,7 +155,7 @@ Observed Reconciler::observe(const api::ModelAdapter& adapter, const Memory& mem
                 .demand = usage_.of(key).demand,
                 .service_trouble = services_.trouble_of(adapter),
                 .now = now(),
-                .wall_time = std::chrono::system_clock::now(),
+                .wall_time = wall_now(),
                 .wanting_room_since = waiter != waiters_.end() ? waiter->second : never,
                 .deleting_since = memory.deleting,
                 .dice = context_.random()};
@@ -191,7 +192,7 @@ void Reconciler::act_on_engines(const Observed& seen, const Plan& todo) {
 }
 
 void Reconciler::clear_up_after(const kube::Key& key) {
-  const std::vector<PodView> pods = fleet_.view_of(key.ns);
+  const std::vector<PodView> pods = fleet_.view_of_name(key);
   for (const Removal& stray : plan_strays(key.name, pods))
     fleet_.host({key.ns, stray.pod}).remove(stray.name);
   for (const PodView& pod : pods) fleet_.host({key.ns, pod.host->pod}).forget(key.name);

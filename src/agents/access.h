@@ -5,11 +5,12 @@
 
 #include "base/error.h"
 #include "net/head.h"
+#include "api/dual_pods.h"
 
 // Who may reach a requester or a launcher.
 namespace drover::agents {
 
-inline constexpr const char* token_variable = "DROVER_ACTUATION_TOKEN";
+inline constexpr const char* token_variable = api::dual::token_variable;
 
 struct TokenOptions {
   std::string file;

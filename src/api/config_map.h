@@ -11,7 +11,7 @@ struct ConfigMap {
   static constexpr kube::Resource resource{"", "v1", "ConfigMap", "configmaps"};
 
   kube::ObjectMeta metadata;
-  std::map<std::string, std::string, std::less<>> data;
+  kube::Labels data;
   std::map<std::string, kube::Bytes, std::less<>> binary_data;
 };
 BOOST_DESCRIBE_STRUCT(ConfigMap, (), (metadata, data, binary_data))

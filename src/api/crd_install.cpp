@@ -12,8 +12,7 @@ namespace {
 constexpr int most_crd_attempts = 5;
 
 bool has_part(const boost::json::value& value, std::string_view pointer) {
-  boost::system::error_code missing;
-  return value.find_pointer(pointer, missing) != nullptr;
+  return kube::find_at(value, pointer) != nullptr;
 }
 
 // The schema is one atomic field, so whoever applies a different one takes it over, and leaves our

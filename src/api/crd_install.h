@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <string_view>
 
 #include "kube/client.h"
 
@@ -9,9 +8,7 @@
 // could be smaller, and would then prune their objects.
 namespace drover::api {
 
-// An annotation on a CRD of ours: the version of Drover that defined it.
-inline constexpr std::string_view crd_version_key = "drover.dev/defined-by";
-
+// Annotates it with the version of Drover that defines it.
 boost::json::value with_our_version(boost::json::value crd);
 
 enum class CrdFate : std::uint8_t { installed, upgraded, unchanged, foreign, newer };

@@ -302,6 +302,10 @@ struct EvalStatus {
   kube::Conditions conditions;
   std::int64_t observed_generation = 0;
 
+  bool has_succeeded() const {
+    return state == eval_state::complete && reason == eval_reason::succeeded;
+  }
+
   static void describe(kube::Fields<EvalStatus>& field);
   bool operator==(const EvalStatus&) const = default;
 };

@@ -47,7 +47,7 @@ void ModelAdapter::slim() {
   metadata.annotations.erase("kubectl.kubernetes.io/last-applied-configuration");
   if (!spec.pod_selector && !spec.base_model.empty())
     spec.pod_selector = kube::LabelSelector{.match_labels = {{"drover.dev/lora", "true"}}};
-  status.conditions.shrink_to_fit();
+  metadata.annotations.share();
 }
 
 void ModelAdapter::describe(kube::Fields<ModelAdapter>& field) {

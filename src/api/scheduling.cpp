@@ -26,15 +26,20 @@ ResourceList requested(const Resources& resources) {
   return all;
 }
 
-void add_amounts(ResourceList& total, const ResourceList& more) {
-  for (const auto& [name, amount] : more) total[name] = total[name] + amount;
-}
-
 void raise_amounts(ResourceList& total, const ResourceList& least) {
   for (const auto& [name, amount] : least) total[name] = std::max(total[name], amount);
 }
 
 }  // namespace
+
+Quantity amount_of(const ResourceList& list, std::string_view name) {
+  const auto found = list.find(name);
+  return found == list.end() ? Quantity() : found->second;
+}
+
+void add_amounts(ResourceList& total, const ResourceList& more, std::int64_t times) {
+  for (const auto& [name, amount] : more) total[name] = total[name] + amount * times;
+}
 
 void Resources::describe(kube::Fields<Resources>& field) {
   field(&Resources::limits, "The most that it may use.").size(0, 32).length(0, 64);

@@ -14,6 +14,9 @@ namespace drover::api {
 
 using ResourceList = std::map<std::string, Quantity, std::less<>>;
 
+Quantity amount_of(const ResourceList& list, std::string_view name);  // 0 if it is absent.
+void add_amounts(ResourceList& total, const ResourceList& more, std::int64_t times = 1);
+
 struct Resources {
   ResourceList limits;
   ResourceList requests;

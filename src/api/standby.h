@@ -13,10 +13,4 @@ inline constexpr std::string_view timeout_key = "drover.dev/wake-timeout";
 inline constexpr Duration usual_timeout = 10min;
 inline constexpr Duration longest_timeout = 1h;
 
-// On the providers of dual pods: a label, and annotations.
-inline constexpr std::string_view sleeping_label = "dual-pods.llm-d.ai/sleeping";
-inline constexpr std::string_view binding_key = "dual-pods.llm-d.ai/requester";
-inline constexpr std::string_view port_key = "drover.dev/serving-port";
-inline constexpr std::string_view drain_prefix = "drover.dev/drain.sleep-";
-
 }  // namespace drover::api::standby

@@ -57,7 +57,7 @@ class Bucket final : public Store {
     if (!pass.bearer.empty()) headers.emplace_back("Authorization", "Bearer " + pass.bearer);
     if (pass.key.id.empty()) return;
     if (url.query.empty()) headers.emplace_back("x-amz-checksum-mode", "ENABLED");
-    sign_get(url, headers, pass.key, access_.region, std::chrono::system_clock::now());
+    sign_get(url, headers, pass.key, access_.region, wall_now());
   }
 
   Problem refusal(const net::Head& head, std::string_view body) const override {

@@ -57,7 +57,7 @@ void adapt_to_tos(BucketAccess& access) {
 // A dot would not match the certificate, and the oldest buckets have names that DNS cannot hold.
 bool fits_host_name(std::string_view name) {
   return std::ranges::all_of(
-      name, [](char c) { return is_digit(c) || (c >= 'a' && c <= 'z') || c == '-'; });
+      name, [](char c) { return is_digit(c) || is_lower(c) || c == '-'; });
 }
 
 }  // namespace
@@ -67,7 +67,7 @@ bool is_region(std::string_view text) {
          std::ranges::all_of(
              text,
              [](char c) {
-               return is_digit(c) || (to_lower(c) >= 'a' && to_lower(c) <= 'z') || c == '-' ||
+               return is_alphanumeric(c) || c == '-' ||
                       c == '_';
              });
 }

@@ -90,7 +90,7 @@ Outcome<Pass> read_pass(Identity::Kind kind, std::string_view body) {
               field(is_xml ? "SessionToken" : "Token")};
   if (pass.key.id.empty() || pass.key.secret.empty()) return transient("its answer holds no keys");
   const auto expiry = parse_timestamp(field("Expiration"));
-  pass.lifetime = expiry ? *expiry - std::chrono::system_clock::now() : longest_lifetime;
+  pass.lifetime = expiry ? *expiry - wall_now() : longest_lifetime;
   return pass;
 }
 
@@ -155,7 +155,7 @@ Task<Outcome<Pass>> Identity::ask() const {
   if (kind_ == Kind::web_identity) {
     auto proxy = net::proxy_from_environment(issuer_, environment_);
     if (!proxy) co_return transient("{}", proxy.error().message);
-    origin.proxy = std::move(*proxy);
+    origin.proxy = net::shared(*proxy);
   }
   if (issuer_.scheme == "https") {
     auto tls = co_await in_thread([] { return net::TlsContext::client({}); });

@@ -28,7 +28,7 @@ constexpr std::array<std::pair<std::string_view, Scheme>, 6> store_schemes{{
 
 bool is_word(std::string_view text, std::string_view punctuation) {
   return !text.empty() && std::ranges::all_of(text, [&](char c) {
-    return is_digit(c) || (to_lower(c) >= 'a' && to_lower(c) <= 'z') || punctuation.contains(c);
+    return is_alphanumeric(c) || punctuation.contains(c);
   });
 }
 

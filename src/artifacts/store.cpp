@@ -79,7 +79,6 @@ Problem status_problem(const net::Head& head, std::string_view code) {
   using enum Problem::Kind;
   Problem found{.message = fmt::format("the server answered {}", head.status),
                 .status = head.status};
-  const auto is_letter = [](char c) { return to_lower(c) >= 'a' && to_lower(c) <= 'z'; };
   if (!code.empty() && code.size() <= 40 && std::ranges::all_of(code, is_letter)) {
     found.message += fmt::format(" ({})", code);
     found.code = code;

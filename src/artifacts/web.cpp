@@ -119,7 +119,7 @@ Task<Outcome<net::HttpClient*>> Web::client_for(const net::Url& url) {
 
   auto proxy = net::proxy_from_environment(url, job_->environment);
   if (!proxy) co_return transient("{}", proxy.error().message);
-  net::Origin origin{.address = url.address, .proxy = std::move(*proxy)};
+  net::Origin origin{.address = url.address, .proxy = net::shared(*proxy)};
   const auto allowed = co_await refuse_metadata_service(origin, job_->patience.stall);
   if (!allowed) co_return Setback(allowed.error());
   if (url.scheme == "https") {

@@ -16,6 +16,8 @@ using WallTime = std::chrono::system_clock::time_point;
 
 inline constexpr Instant never = Instant::max();
 
+inline WallTime wall_now() { return std::chrono::system_clock::now(); }
+
 inline double to_seconds(Duration duration) {
   return std::chrono::duration<double>(duration).count();
 }

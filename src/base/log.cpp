@@ -35,7 +35,7 @@ Background& background() {
 }
 
 std::string json_line(Level level, std::string_view message, Fields fields) {
-  boost::json::object line{{"time", format_timestamp(std::chrono::system_clock::now(), 3)},
+  boost::json::object line{{"time", format_timestamp(wall_now(), 3)},
                            {"level", level_names.at(std::to_underlying(level))},
                            {"msg", message}};
   for (const Field& field : fields) line[field.key] = field.value;
@@ -44,7 +44,7 @@ std::string json_line(Level level, std::string_view message, Fields fields) {
 
 std::string text_line(Level level, std::string_view message, Fields fields) {
   std::string line =
-      fmt::format("{} {:5} {}", format_timestamp(std::chrono::system_clock::now(), 3),
+      fmt::format("{} {:5} {}", format_timestamp(wall_now(), 3),
                   level_names.at(std::to_underlying(level)), message);
   // Values keep their JSON quoting, so that users' text cannot forge a line.
   for (const Field& field : fields) {

@@ -10,13 +10,6 @@
 
 namespace drover {
 
-void Event::notify_one() {
-  if (waiters_.empty()) return;
-  Waiter& first = waiters_.front();
-  waiters_.pop_front();
-  Loop::current().schedule(first);
-}
-
 void Alarm::set(Instant due) {
   due_ = due;
   if (due == never || (is_linked() && queued_for_ <= due)) return;

@@ -49,7 +49,6 @@ class Event {
   [[nodiscard]] Awaiter wait() { return Awaiter(*this); }
   void enlist(Waiter& waiter) { waiters_.push_back(waiter); }  // For awaiters of other kinds.
   void notify_all();
-  void notify_one();
 
  private:
   IntrusiveList<Waiter> waiters_;

@@ -18,6 +18,11 @@ namespace drover {
 
 constexpr bool is_digit(char c) { return c >= '0' && c <= '9'; }
 constexpr char to_lower(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c + 32) : c; }
+constexpr bool is_lower(char c) { return c >= 'a' && c <= 'z'; }
+constexpr bool is_letter(char c) { return is_lower(to_lower(c)); }
+constexpr bool is_alphanumeric(char c) { return is_digit(c) || is_letter(c); }
+
+std::string lower_case(std::string_view text);
 
 // -1 for anything but a hexadecimal digit.
 constexpr int hex_value(char c) {

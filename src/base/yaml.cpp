@@ -226,7 +226,6 @@ std::string explain(const std::string& message, std::string_view text) {
 }
 
 bool needs_no_quotes(std::string_view text) {
-  const auto is_letter = [](char c) { return to_lower(c) >= 'a' && to_lower(c) <= 'z'; };
   const auto is_safe = [&](char c) {
     return is_letter(c) || is_digit(c) || std::string_view(" -_./,;()'=").contains(c);
   };

@@ -39,8 +39,8 @@ Result<Source> source_of(const api::NodePool& pool,
     return fail("it is not Ready");
   auto planned = pool_of(pool);
   if (!planned) return fail(Cause::malformed, "{}", planned.error().message);
-  planned->labels[std::string(keys::stock_pool)] = no_stock_pool;
-  planned->labels[std::string(keys::pool)] = kube::label_value_for(pool.metadata.name);
+  planned->labels[keys::stock_pool] = no_stock_pool;
+  planned->labels[keys::pool] = kube::label_value_for(pool.metadata.name);
   const std::string_view reserved = kube::value_of(pool.metadata.annotations, keys::reserved);
   Source source{&pool, std::move(*planned)};
   if (reserved == "false") return source;
@@ -104,17 +104,17 @@ api::NodeClaim claim_of(const Order& order, const std::string& name) {
                                     .labels = pool.labels,
                                     .annotations = wanted.metadata.annotations}};
   kube::Labels& labels = claim.metadata.labels;
-  labels.insert(order.labels.begin(), order.labels.end());
-  labels[std::string(keys::claim)] = name;
+  labels.add(order.labels);
+  labels[keys::claim] = name;
   const api::NodeClassRef& node_class = wanted.spec.node_class_ref;
   std::string class_key = fmt::format("{}/{}", node_class.group, node_class.kind);
   std::ranges::transform(class_key, class_key.begin(), to_lower);
   if (kube::is_label_key(class_key)) labels[class_key] = kube::label_value_for(node_class.name);
 
   kube::Labels& annotations = claim.metadata.annotations;
-  if (std::exchange(annotations[std::string(workload::marks::do_not_disrupt)], "true") == "true")
-    annotations[std::string(keys::do_not_disrupt)] = "true";
-  annotations[std::string(keys::purchase)] = boost::json::serialize(kube::encode(order.purchase));
+  if (std::exchange(annotations[workload::marks::do_not_disrupt], "true") == "true")
+    annotations[keys::do_not_disrupt] = "true";
+  annotations[keys::purchase] = boost::json::serialize(kube::encode(order.purchase));
 
   static_cast<api::MachineSpec&>(claim.spec) = wanted.spec;
   claim.spec.taints = pool.taints;

@@ -6,6 +6,7 @@
 #include "capacity/ledger.h"
 #include "capacity/settings.h"
 #include "kube/events.h"
+#include "api/namespace.h"
 
 // One pass over the whole cluster, as a pure function.
 namespace drover::capacity::managed {
@@ -24,7 +25,7 @@ struct World {
   All<api::OpenModel> models;
   All<DaemonSet> daemon_sets;
   All<PodBudget> pod_budgets;
-  All<Namespace> namespaces;
+  All<api::Namespace> namespaces;
 };
 
 // Since when something has been as it is.

@@ -37,8 +37,8 @@ std::string taint_obstacle(const PodShape& pod, std::span<const api::Taint> tain
 std::string room_obstacle(const PodShape& pod, const api::ResourceList& total,
                           const api::ResourceList& allocatable) {
   for (const auto& [name, needed] : total) {
-    const Quantity has = amount_of(allocatable, name);
-    if (needed > has && (name == "pods" || amount_of(pod.requests, name) > Quantity()))
+    const Quantity has = api::amount_of(allocatable, name);
+    if (needed > has && (name == "pods" || api::amount_of(pod.requests, name) > Quantity()))
       return fmt::format("has {} of {} and needs {}", has.text(), name, needed.text());
   }
   return "";
@@ -48,19 +48,10 @@ bool fits_alone(const Shape& pod, const api::ResourceList& allocatable) {
   return room_obstacle(*pod, pod->requests, allocatable).empty();
 }
 
-void add_resources(api::ResourceList& total, const api::ResourceList& more) {
-  for (const auto& [name, amount] : more) total[name] = total[name] + amount;
-}
-
 api::ResourceList requests_of(std::span<const Shape> pods) {
   api::ResourceList total{{"pods", Quantity(std::ssize(pods))}};
-  for (const Shape& pod : pods) add_resources(total, pod->requests);
+  for (const Shape& pod : pods) api::add_amounts(total, pod->requests);
   return total;
-}
-
-Quantity amount_of(const api::ResourceList& list, std::string_view name) {
-  const auto found = list.find(name);
-  return found == list.end() ? Quantity() : found->second;
 }
 
 bool is_provider_key(std::string_view key) {

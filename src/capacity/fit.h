@@ -23,9 +23,7 @@ std::string room_obstacle(const PodShape& pod, const api::ResourceList& total,
 
 bool fits_alone(const Shape& pod, const api::ResourceList& allocatable);
 
-void add_resources(api::ResourceList& total, const api::ResourceList& more);
 api::ResourceList requests_of(std::span<const Shape> pods);  // With `pods`.
-Quantity amount_of(const api::ResourceList& list, std::string_view name);
 
 // As a GPU is: a plugin advertises it some time after the node has registered.
 inline bool is_extended(std::string_view resource) { return resource.contains('/'); }

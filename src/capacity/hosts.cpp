@@ -8,7 +8,7 @@ namespace {
 
 template <class Map>
 void overlay(Map& base, const Map& over) {
-  for (const auto& [key, value] : over) base.insert_or_assign(key, value);
+  for (const auto& [key, value] : over) base[key] = value;
 }
 
 bool is_usable(const api::Node& node) {
@@ -51,7 +51,7 @@ void add_hosts(Pass& pass) {
 ByName<std::int64_t> slicing_of(const api::NodeClaim& claim, const api::Node& node) {
   ByName<std::int64_t> factors;
   for (const auto& [name, launched] : claim.status.capacity) {
-    const std::int64_t advertised = amount_of(node.status.capacity, name).units();
+    const std::int64_t advertised = api::amount_of(node.status.capacity, name).units();
     if (is_extended(name) && launched.units() > 0 && advertised > 0 &&
         advertised % launched.units() == 0)
       factors[name] = advertised / launched.units();
@@ -134,7 +134,7 @@ void view_as_it_will_be(const Pass& pass, Host& host, const std::set<std::string
   ExistingNode& view = host.view;
   view.labels = host.purchase.labels;
   overlay(view.labels, claim.metadata.labels);
-  view.labels[std::string(keys::hostname)] = view.name;
+  view.labels[keys::hostname] = view.name;
   view.taints = claim.spec.taints;
   view.allocatable = host.purchase.allocatable;
   const auto source = std::ranges::find(pass.sources, pass.pool_named(host.pool), &Source::object);
@@ -171,7 +171,7 @@ std::string Host::misfit(const Shape& pod) const {
   if (obstacle.empty()) obstacle = taint_obstacle(*pod, view.taints);
   if (!obstacle.empty()) return obstacle;
   api::ResourceList total = requests_of(view.residents);
-  add_resources(total, requests_of({&pod, 1}));
+  api::add_amounts(total, requests_of({&pod, 1}));
   return room_obstacle(*pod, total, view.allocatable);
 }
 

@@ -1,14 +1,17 @@
 #include "capacity/kinds.h"
 
 #include "workload/marks.h"
+#include "base/interner.h"
 
 namespace drover::capacity::managed {
 
 void Pod::slim() {
-  shape = std::make_shared<const PodShape>(shape_of(metadata, spec));
+  thread_local Interner<const PodShape> shapes;
+  shape = shapes.share(std::make_shared<const PodShape>(shape_of(metadata, spec)),
+                       metadata.labels.hash() ^ std::hash<std::string>()(metadata.ns));
   spec = {.node_name = std::move(spec.node_name),
           .scheduling_gates = std::move(spec.scheduling_gates)};
-  std::erase_if(metadata.annotations, [](const auto& entry) {
+  metadata.annotations.erase_if([](const auto& entry) {
     return !std::ranges::any_of(
         std::array{"drover.dev/", "llmaz.io/", "karpenter.sh/", "leaderworkerset."},
         [&](const char* prefix) { return entry.first.starts_with(prefix); });
@@ -16,6 +19,8 @@ void Pod::slim() {
   std::erase_if(status.conditions, [](const kube::Condition& condition) {
     return condition.type != "Ready" && condition.type != "PodScheduled";
   });
+  status.conditions.shrink_to_fit();
+  metadata.annotations.share();
 }
 
 bool Pod::is_daemon() const {

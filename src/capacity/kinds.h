@@ -6,6 +6,7 @@
 
 #include "api/node.h"
 #include "capacity/planner/problem.h"
+#include "workload/marks.h"
 
 // What the controller reads of the built-in kinds, and the marks that only it writes.
 namespace drover::capacity::managed {
@@ -36,7 +37,7 @@ inline constexpr std::string_view better_flavors = "drover.dev/better-flavors";
 inline constexpr std::string_view node = "drover.dev/node";
 
 // Our nodes' taint, and the annotation with which a pool does without it.
-inline constexpr std::string_view reserved = "drover.dev/reserved";
+inline constexpr std::string_view reserved = workload::marks::reserved;
 
 }  // namespace keys
 
@@ -118,12 +119,5 @@ struct PodBudget {
   PodBudgetStatus status;
 };
 BOOST_DESCRIBE_STRUCT(PodBudget, (), (metadata, spec, status))
-
-struct Namespace {
-  static constexpr kube::Resource resource{"", "v1", "Namespace", "namespaces", false};
-
-  kube::ObjectMeta metadata;
-};
-BOOST_DESCRIBE_STRUCT(Namespace, (), (metadata))
 
 }  // namespace drover::capacity::managed

@@ -166,8 +166,8 @@ Shape Pass::tolerant(PodShape shape) {
 api::ResourceList Pass::capacity_in_use(const Source& source) const {
   api::ResourceList used;
   const auto charge = [&](const api::ResourceList& launched, const api::ResourceList& planned) {
-    add_resources(used, launched.empty() ? planned : launched);
-    add_resources(used, {{"nodes", Quantity(1)}});
+    api::add_amounts(used, launched.empty() ? planned : launched);
+    api::add_amounts(used, {{"nodes", Quantity(1)}});
   };
   const std::string label = kube::label_value_for(source.pool.name);
   for (const Host& host : hosts) {
@@ -207,7 +207,7 @@ Host& Pass::buy(Order order, std::string_view seed, const kube::Labels& annotati
     return by_claim.contains(each);
   });
   api::NodeClaim& claim = bought.emplace_back(claim_of(order, name));
-  claim.metadata.annotations.insert(annotations.begin(), annotations.end());
+  claim.metadata.annotations.add(annotations);
   tell_shut_out_daemons(*this, order);
   Host& host = hosts.emplace_back(
       Host{.id = "claim/" + name,

@@ -13,7 +13,7 @@ using Wanted = std::vector<api::NodeRequirement>;
 
 kube::Labels labels_given_by(const Pool& pool) {
   kube::Labels labels = pool.labels;
-  labels.insert(pool.late_labels.begin(), pool.late_labels.end());
+  labels.add(pool.late_labels);
   return labels;
 }
 
@@ -23,7 +23,7 @@ bool is_known_to_fit(const Catalog& known, const Pool& pool, const Wanted& wante
     return room_obstacle(pod, requests, multiplied(type.allocatable, pool.multipliers)).empty() &&
            std::ranges::any_of(type.offerings, [&](const Offering& offering) {
              kube::Labels labels = labels_given_by(pool);
-             labels.insert(offering.labels.begin(), offering.labels.end());
+             labels.add(offering.labels);
              const auto no_more = [](std::string_view) { return false; };
              return offering.unavailable.empty() &&
                     could_meet(labels, pool.requirements, wanted, no_more) &&
@@ -35,8 +35,8 @@ bool is_known_to_fit(const Catalog& known, const Pool& pool, const Wanted& wante
 bool is_within_limits(const Pool& pool, api::ResourceList more) {
   more["nodes"] = Quantity(1);
   return std::ranges::all_of(pool.limits, [&](const auto& limit) {
-    const Quantity used = amount_of(pool.used, limit.first);
-    return used + amount_of(more, limit.first) <= limit.second &&
+    const Quantity used = api::amount_of(pool.used, limit.first);
+    return used + api::amount_of(more, limit.first) <= limit.second &&
            (used < limit.second || used == Quantity());
   });
 }

@@ -62,7 +62,7 @@ Sighting sighting_of(const Pass& pass, const Host& host) {
   Sighting seen{claim.metadata.labels, claim.status.capacity, claim.status.allocatable,
                 host.purchase.time};
   const api::NodePool* pool = pass.pool_named(host.pool);
-  std::erase_if(seen.labels, [&](const auto& label) {
+  seen.labels.erase_if([&](const auto& label) {
     return label.first.starts_with("drover.dev/") || label.first == keys::hostname ||
            label.first == keys::stock_pool ||
            (pool != nullptr && pool->spec.template_.metadata.labels.contains(label.first));
@@ -238,7 +238,7 @@ void write_claims(Pass& pass) {
       continue;
     }
     api::NodeClaim claim = *host.claim;
-    claim.metadata.annotations.insert(list.begin(), list.end());
+    claim.metadata.annotations.add(list);
     creations.push_back(
         {Write::Verb::create, kube::ref(claim), kube::encode(claim), host.pool, host.news});
   }

@@ -82,7 +82,7 @@ const api::NodePool* stock_pool_for(const Pass& pass, const PodShape& pod) {
         untolerated(pod, machine.spec.taints) != nullptr)
       continue;
     kube::Labels labels = machine.metadata.labels;
-    labels[std::string(keys::stock_pool)] = pool->metadata.name;
+    labels[keys::stock_pool] = pool->metadata.name;
     if (std::ranges::any_of(alternatives_of(pod), [&](const auto& wanted) {
           return could_meet(labels, machine.spec.requirements, wanted, provider_sets);
         }))

@@ -26,7 +26,7 @@ Watches::Watches(kube::Manager& manager, Duration batch)
       models_(followed(manager.optional_informer<api::OpenModel>())),
       daemon_sets_(followed(manager.optional_informer<DaemonSet>())),
       pod_budgets_(followed(manager.optional_informer<PodBudget>())),
-      namespaces_(followed(manager.optional_informer<Namespace>())) {
+      namespaces_(followed(manager.optional_informer<api::Namespace>())) {
   subscriptions_.push_back(pods.on_change(
       [this](const auto& before, const auto& after) { note_pod(before.get(), after.get()); }));
   subscriptions_.push_back(claims.on_change([this](const auto&, const auto& after) {
@@ -72,7 +72,7 @@ World Watches::snapshot() {
   dirty_ = false;
   batch_idle_ = batch_full_ = never;
   shown_claims_.clear();
-  return {std::chrono::floor<std::chrono::microseconds>(std::chrono::system_clock::now()),
+  return {std::chrono::floor<std::chrono::microseconds>(wall_now()),
           catalog_,
           pods.list(),
           nodes_.list(),

@@ -2,6 +2,7 @@
 
 #include "capacity/decide.h"
 #include "kube/manager.h"
+#include "api/namespace.h"
 
 namespace drover::capacity::managed {
 
@@ -49,7 +50,7 @@ class Watches {
   kube::Informer<api::OpenModel>& models_;
   kube::Informer<DaemonSet>& daemon_sets_;
   kube::Informer<PodBudget>& pod_budgets_;
-  kube::Informer<Namespace>& namespaces_;
+  kube::Informer<api::Namespace>& namespaces_;
 };
 
 }  // namespace drover::capacity::managed

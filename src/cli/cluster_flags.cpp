@@ -28,6 +28,13 @@ std::optional<serve::Cluster> cluster_running_in(const std::filesystem::path& di
 
 }  // namespace
 
+Result<std::filesystem::path> cluster_dir(const std::string& given) {
+  if (!given.empty()) return given;
+  if (const auto state = environment_variable("XDG_STATE_HOME")) return *state + "/drover/cluster";
+  if (const auto home = environment_variable("HOME")) return *home + "/.local/state/drover/cluster";
+  return fail("HOME is not set: name the cluster's folder with --dir");
+}
+
 void ClusterFlags::add_to(CLI::App& command) {
   CLI::Option* folder = command.add_option("--dir", dir, "A one-machine cluster's folder");
   command
@@ -46,11 +53,7 @@ Result<serve::Cluster> ClusterFlags::find() const {
   const std::filesystem::path named = !sources.kubeconfig.empty()
                                           ? sources.kubeconfig.native()
                                           : environment_variable("KUBECONFIG").value_or("");
-  const std::filesystem::path state =
-      environment_variable("XDG_STATE_HOME")
-          .value_or(environment_variable("HOME").value_or("") + "/.local/state");
-  const auto running = cluster_running_in(
-      named.empty() ? state / "drover/cluster" : std::filesystem::absolute(named).parent_path());
+  const auto running = cluster_running_in(named.empty() ? cluster_dir("").value_or("") : std::filesystem::absolute(named).parent_path());
   if (running && named.empty() && sources.context.empty()) return *running;
 
   const auto config = kube::load_config(sources);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <string>
 
 #include <CLI/App.hpp>
@@ -7,6 +8,9 @@
 #include "serve/serve.h"
 
 namespace drover::cli {
+
+// The one-machine cluster's folder: `given`, or else the usual one.
+Result<std::filesystem::path> cluster_dir(const std::string& given);
 
 // How a user's command finds its cluster.
 struct ClusterFlags {

@@ -63,7 +63,7 @@ Result<FixedPool> FixedPool::read(const std::vector<std::string>& lists,
                                   discovery::Pool named) {
   if (lists.empty() && !file) return fail("--endpoints is required, or a config's file-discovery");
   if (!lists.empty() && file) return fail("--endpoints excludes a config's file-discovery");
-  named.created = std::chrono::system_clock::now();
+  named.created = wall_now();
   auto pool = file ? discovery::read_endpoints_file(file->path, std::move(named))
                    : listed_pool(lists, std::move(named));
   if (!pool) return Failure(pool.error());

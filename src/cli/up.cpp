@@ -11,6 +11,7 @@
 #include "local/agent.h"
 #include "local/cluster.h"
 #include "local/keeper.h"
+#include "cli/cluster_flags.h"
 
 namespace drover::cli {
 namespace {
@@ -31,13 +32,6 @@ void add_dir_flag(CLI::App& command, std::string& dir) {
   command.add_option("--dir", dir,
                      "The cluster's folder (default: drover/cluster in $XDG_STATE_HOME, which is "
                      "~/.local/state)");
-}
-
-Result<std::filesystem::path> cluster_dir(const std::string& given) {
-  if (!given.empty()) return given;
-  if (const auto state = environment_variable("XDG_STATE_HOME")) return *state + "/drover/cluster";
-  if (const auto home = environment_variable("HOME")) return *home + "/.local/state/drover/cluster";
-  return fail("HOME is not set: name the cluster's folder with --dir");
 }
 
 Result<local::ClusterOptions> cluster_options(const UpFlags& flags) {

@@ -114,7 +114,7 @@ Task<> TrafficWatch::watch() {
     if (now() > last_asked_ + attention) break;
     const Instant began = now();
     co_await read_all(watching);
-    watching.history.add(std::chrono::system_clock::now(), began - previous,
+    watching.history.add(wall_now(), began - previous,
                          watching.ledger.close(began - router_memory));
     previous = began;
   }

@@ -1,17 +1,17 @@
 #include "discovery/adapter_book.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "api/adapter_record.h"
+#include "kube/label_index.h"
 
 namespace drover::discovery {
 namespace {
 
-std::set<std::string> base_models_in(const std::vector<routing::PoolView>& pools,
-                                     std::string_view ns) {
+std::set<std::string> base_models_in(std::span<const routing::PoolView> pools) {
   std::set<std::string> names;
   for (const routing::PoolView& pool : pools) {
-    if (pool.ns != ns) continue;
     for (const routing::PoolView::Member& member : pool.members) {
       if (!member.models) continue;
       for (const engine::Model& model : *member.models) {
@@ -47,36 +47,54 @@ void AdapterBook::hide_managed(routing::PoolView& pool, const Entries& entries) 
   };
   std::erase_if(pool.departed, is_managed);
   for (routing::PoolView::Member& member : pool.members) {
-    if (!member.models) continue;
+    if (!member.models || std::ranges::none_of(*member.models, is_managed)) {
+      member.unfiltered = member.models;
+      continue;
+    }
     auto others = std::make_shared<std::vector<engine::Model>>();
     std::ranges::remove_copy_if(*member.models, std::back_inserter(*others), is_managed);
     member.unfiltered = std::exchange(member.models, std::move(others));
   }
 }
 
-void AdapterBook::apply_to(std::vector<routing::PoolView>& pools,
-                           const std::vector<std::vector<const kube::Labels*>>& labels) {
-  for (auto& [ns, entries] : namespaces_) {
-    const std::set<std::string> base_models = base_models_in(pools, ns);
-    for (std::size_t i = 0; i < pools.size(); ++i) {
-      routing::PoolView& pool = pools[i];
-      if (pool.ns != ns) continue;
-      hide_managed(pool, entries);
-      for (auto& [name, entry] : entries) {
-        if (entry.offer->withdrawn || base_models.contains(name)) continue;
-        const std::optional<kube::LabelSelector>& selector = entry.selector;
-        const auto selects = [&](const kube::Labels* pod) { return kube::matches(selector, *pod); };
-        const auto& standby = pool.traits->standby;
-        const bool wakes_it =
-            standby && pool.members.empty() && standby->model == entry.offer->base_model;
-        if (!entry.pools.contains(pool.name) && !wakes_it &&
-            std::ranges::none_of(labels[i], selects)) {
-          continue;
-        }
-        entry.pools.insert(pool.name);
-        pool.adapters.push_back(entry.offer);
+void AdapterBook::offer(Entries& entries, std::span<routing::PoolView> pools,
+                        std::span<const PodLabels> labels) {
+  struct Pod {
+    const kube::Labels* labels;
+    const routing::PoolView* pool;
+  };
+  std::vector<Pod> pods;
+  std::multimap<std::string_view, const routing::PoolView*> asleep;  // By their model.
+  for (const auto& [pool, its_pods] : std::views::zip(pools, labels)) {
+    hide_managed(pool, entries);
+    for (const kube::Labels* each : its_pods) pods.emplace_back(each, &pool);
+    if (pool.traits->standby && pool.members.empty())
+      asleep.emplace(pool.traits->standby->model, &pool);
+  }
+  kube::LabelIndex<Pod> index;
+  for (const Pod& pod : pods) index.add("", *pod.labels, &pod);
+
+  const std::set<std::string> base_models = base_models_in(pools);
+  for (auto& [name, entry] : entries) {
+    if (entry.offer->withdrawn || base_models.contains(name)) continue;
+    if (const auto& selector = entry.selector) {
+      for (const Pod* pod : index.candidates("", selector->match_labels)) {
+        if (selector->matches(*pod->labels)) entry.pools.insert(pod->pool->name);
       }
     }
+    for (auto [it, end] = asleep.equal_range(entry.offer->base_model); it != end; ++it)
+      entry.pools.insert(it->second->name);
+    for (const std::string& pool : entry.pools) {
+      const auto found = std::ranges::lower_bound(pools, pool, {}, &routing::PoolView::name);
+      if (found != pools.end() && found->name == pool) found->adapters.push_back(entry.offer);
+    }
+  }
+}
+
+void AdapterBook::apply_to(std::span<routing::PoolView> pools, std::span<const PodLabels> labels) {
+  for (auto& [ns, entries] : namespaces_) {
+    const auto its = std::ranges::equal_range(pools, ns, {}, &routing::PoolView::ns);
+    offer(entries, its, labels.subspan(static_cast<std::size_t>(its.begin() - pools.begin())));
   }
 }
 

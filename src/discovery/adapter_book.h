@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -20,14 +21,15 @@ struct Adapter {
 // The managed adapters, and the pools that offer each.
 class AdapterBook {
  public:
+  using PodLabels = std::vector<const kube::Labels*>;
+
   // Both say whether anything changed.
   bool set(const std::string& ns, Adapter adapter);
   bool remove(const std::string& ns, const std::string& name);
 
   // Gives each pool its adapters, and takes their names out of the engines' own lists.
-  // `labels[i][j]` are those of member j of pool i.
-  void apply_to(std::vector<routing::PoolView>& pools,
-                const std::vector<std::vector<const kube::Labels*>>& labels);
+  // The pools are sorted by namespace and name, and `labels[i]` are those of pool i's members.
+  void apply_to(std::span<routing::PoolView> pools, std::span<const PodLabels> labels);
 
  private:
   struct Entry {
@@ -39,6 +41,8 @@ class AdapterBook {
   using Entries = std::map<std::string, Entry, std::less<>>;
 
   static void hide_managed(routing::PoolView& pool, const Entries& entries);
+  static void offer(Entries& entries, std::span<routing::PoolView> pools,
+ std::span<const PodLabels> labels);
 
   std::map<std::string, Entries> namespaces_;
 };

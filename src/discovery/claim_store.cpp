@@ -68,7 +68,7 @@ Task<kube::ApiResult<>> ClaimStore::exchange(bool write) {
   const std::string ours = format_claims(directory_->claims());
   if (!write || parse_claims(ours) == stored) co_return {};
 
-  lease.metadata.annotations[std::string(claims_annotation)] = ours;
+  lease.metadata.annotations[claims_annotation] = ours;
   Task<kube::ApiResult<kube::Lease>> store =
       found ? client_->update(lease) : client_->create(lease);
   const auto written = co_await store;

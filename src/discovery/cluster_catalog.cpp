@@ -92,7 +92,7 @@ bool Catalog::can_see(const api::PoolRef& pool) const {
 Catalog::Changes::Handle Catalog::on_change(const std::function<void(const std::string&)>& call) {
   std::set<std::string> namespaces;
   for (const Followed& kind : kinds_) {
-    for (const auto& [key, object] : kind.cache->objects()) namespaces.insert(key.ns);
+    for (const auto& object : kind.cache->objects()) namespaces.insert(object.metadata->ns);
   }
   for (const std::string& ns : namespaces) call(ns);
   return changes_.add(call);

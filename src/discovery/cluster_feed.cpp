@@ -1,5 +1,7 @@
 #include "discovery/cluster_feed.h"
 
+#include <algorithm>
+
 #include "base/log.h"
 #include "discovery/cluster_members.h"
 
@@ -23,8 +25,14 @@ ClusterFeed::ClusterFeed(kube::Manager& manager, Directory& directory, Options o
                            });
   }
   pod_changes_ = pods_->on_change([this](const auto& before, const auto& after) {
-    if (before) mark_pools_of(*before);
-    if (after) mark_pools_of(*after);
+    if (before) {
+      labelled_.erase(before->metadata.ns, before->metadata.labels, before.get());
+      mark_pools_of(*before);
+    }
+    if (after) {
+      labelled_.add(after->metadata.ns, after->metadata.labels, after.get());
+      mark_pools_of(*after);
+    }
   });
 }
 
@@ -36,11 +44,9 @@ Task<> ClusterFeed::wait_synced() {
 }
 
 void ClusterFeed::mark_pools_of(const api::Pod& pod) {
-  const auto found = adopted_.find(pod.metadata.ns);
-  if (found == adopted_.end()) return;
-  for (const auto& [name, pool] : found->second->pools) {
-    if (!pool.shape.selects(pod.metadata)) continue;
-    changed_pools_.insert(pool.shape.ref.key);
+  for (const PoolShape* shape : shapes_.candidates(pod.metadata.ns, pod.metadata.labels)) {
+    if (!shape->selects(pod.metadata)) continue;
+    changed_pools_.insert(shape->ref.key);
     flush_soon();
   }
 }
@@ -59,11 +65,13 @@ void ClusterFeed::adopt(const std::string& ns, std::shared_ptr<const Resolution>
   const auto known = adopted_.extract(ns);
   const Resolution& before = known ? *known.mapped() : nothing;
   for (const auto& [name, pool] : before.pools) {
+    shapes_.erase(ns, pool.shape.selector.match_labels, &pool.shape);
     if (!resolution->pools.contains(name)) directory_->remove_pool(ns, name);
   }
   for (const auto& [name, pool] : resolution->pools) {
-    changed_pools_.insert(pool.shape.ref.key);
+    shapes_.add(ns, pool.shape.selector.match_labels, &pool.shape);
     const auto was = before.pools.find(name);
+    if (was == before.pools.end() || was->second != pool) changed_pools_.insert(pool.shape.ref.key);
     if (pool.shape.h2c && (was == before.pools.end() || !was->second.shape.h2c)) {
       log::info("a pool speaks HTTP/2, so the picker serves it and the gateway does not",
                 {{"pool", pool.shape.ref.key.text()}});
@@ -74,13 +82,13 @@ void ClusterFeed::adopt(const std::string& ns, std::shared_ptr<const Resolution>
 
 void ClusterFeed::flush() {
   for (const std::string& ns : std::exchange(changed_namespaces_, {})) adopt(ns, catalog_->of(ns));
-  std::string listed_ns;
-  std::vector<std::shared_ptr<const api::Pod>> listed;
   for (const kube::Key& key : std::exchange(changed_pools_, {})) {
     const auto found = adopted_.find(key.ns);
     if (found == adopted_.end() || !found->second->pools.contains(key.name)) continue;
-    if (std::exchange(listed_ns, key.ns) != key.ns) listed = pods_->list(key.ns);
-    directory_->set_pool(describe_pool(found->second->pools.at(key.name), listed));
+    const Resolution::Served& pool = found->second->pools.at(key.name);
+    auto pods = labelled_.candidates(key.ns, pool.shape.selector.match_labels);
+    std::ranges::sort(pods, {}, [](const api::Pod* pod) { return std::tie(pod->metadata.name); });
+    directory_->set_pool(describe_pool(pool, pods));
   }
 }
 

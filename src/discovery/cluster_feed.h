@@ -12,6 +12,7 @@
 #include "discovery/adapter_feed.h"
 #include "discovery/cluster_catalog.h"
 #include "discovery/directory.h"
+#include "kube/label_index.h"
 
 namespace drover::discovery {
 
@@ -50,6 +51,8 @@ class ClusterFeed {
   std::optional<Catalog> catalog_;
   std::optional<AdapterFeed> adapters_;
   std::map<std::string, std::shared_ptr<const Resolution>> adopted_;  // By namespace.
+  kube::SelectorIndex<PoolShape> shapes_;  // Those of `adopted_`.
+  kube::LabelIndex<api::Pod> labelled_;
   std::set<std::string> changed_namespaces_;
   std::set<kube::Key> changed_pools_;
   TaskGroup flusher_;

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "api/standby.h"
 #include "discovery/replica_drains.h"
+#include "api/dual_pods.h"
 
 namespace drover::discovery {
 namespace {
@@ -38,10 +38,10 @@ routing::EndpointFacts facts_of_port(const kube::ObjectMeta& pod, std::uint32_t 
 
 void add_members(const PoolShape& shape, const api::Pod& pod, Pool& to) {
   const kube::Labels& notes = pod.metadata.annotations;
-  const auto own_port = parse_number<std::int32_t>(kube::value_of(notes, api::standby::port_key));
+  const auto own_port = parse_number<std::int32_t>(kube::value_of(notes, api::dual::port));
   const std::vector<std::int32_t> ports = own_port ? std::vector{*own_port} : shape.ports;
   // With each binding, a provider's caches are empty, and it may serve another model.
-  const std::string_view binding = kube::value_of(notes, api::standby::binding_key);
+  const std::string_view binding = kube::value_of(notes, api::dual::binding);
   for (std::uint32_t rank = 0; rank < ports.size(); ++rank) {
     const std::int32_t port = ports[rank];
     if (port < 1 || port > 65535 || !port_is_active(pod, port)) continue;
@@ -58,7 +58,7 @@ void add_members(const PoolShape& shape, const api::Pod& pod, Pool& to) {
 }  // namespace
 
 Pool describe_pool(const Resolution::Served& pool,
-                   const std::vector<std::shared_ptr<const api::Pod>>& pods) {
+                   const std::vector<const api::Pod*>& pods) {
   const PoolShape& shape = pool.shape;
   Pool described{.ns = shape.ref.key.ns,
                  .name = shape.ref.key.name,
@@ -69,15 +69,15 @@ Pool describe_pool(const Resolution::Served& pool,
                             .target_pod_header = shape.target_pod_header,
                             .standby = shape.standby}};
   std::vector<const api::Pod*> awaited;
-  for (const auto& pod : pods) {
+  for (const api::Pod* pod : pods) {
     if (!shape.selects(pod->metadata)) continue;
-    const auto sleeping = kube::value_of(pod->metadata.labels, api::standby::sleeping_label);
+    const auto sleeping = kube::value_of(pod->metadata.labels, api::dual::sleeping);
     if (sleeping == "true") continue;
     if (api::is_serving(*pod)) {
       add_members(shape, *pod, described);
     } else if (may_yet_serve(*pod)) {
       described.pods_starting = true;
-      if (shape.standby || sleeping == "false") awaited.push_back(pod.get());
+      if (shape.standby || sleeping == "false") awaited.push_back(pod);
     }
   }
   if (!described.members.empty()) return described;

@@ -21,6 +21,8 @@ struct Resolution {
   struct Served {
     PoolShape shape;
     routing::PoolRules rules;
+
+    bool operator==(const Served&) const = default;
   };
   struct Judged {
     Attachment attachment;

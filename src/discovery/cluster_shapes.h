@@ -32,6 +32,7 @@ struct PoolShape {
   std::optional<routing::Standby> standby;
 
   bool selects(const kube::ObjectMeta& pod) const;
+  bool operator==(const PoolShape&) const = default;
 };
 
 // What an InferenceObjective, InferenceModelRewrite, InferenceModel or LLMService asks of one pool.

@@ -161,7 +161,7 @@ void Directory::rebuild() {
   pools_changed_ = false;
   bool complete = true;
   std::vector<routing::PoolView> views;
-  std::vector<std::vector<const kube::Labels*>> labels;
+  std::vector<AdapterBook::PodLabels> labels;
   for (auto& [key, pool] : pools_) {
     next_rebuild_ = std::min(next_rebuild_, forget_departed(pool));
     routing::PoolView& view = views.emplace_back(key.first, key.second, pool.created);

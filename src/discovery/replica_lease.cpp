@@ -21,7 +21,7 @@ std::string lease_name_for(std::string_view identity) {
   std::string name = "drover-router-";
   for (const char c : identity) {
     const char lower = to_lower(c);
-    name += is_digit(lower) || (lower >= 'a' && lower <= 'z') ? lower : '-';
+    name += is_alphanumeric(lower) ? lower : '-';
   }
   return name;
 }
@@ -215,7 +215,7 @@ Task<kube::ApiResult<>> ReplicaLease::renew(const ReplicaReport& report) {
                    .annotations = {{marker, format_report(report)}}},
       .spec = {.holder_identity = identity_,
                .lease_duration_seconds = static_cast<std::int32_t>(seconds),
-               .renew_time = kube::MicroTime{std::chrono::system_clock::now()}}};
+               .renew_time = kube::MicroTime{wall_now()}}};
   // Others start counting when they see this write, which is later.
   const Instant expiry = now() + options_.duration * 2 / 3;
   const bool might_have_existed = std::exchange(may_exist_, true);

@@ -1,5 +1,5 @@
 drover_library(engine
-  USES net
+  USES kube
   SOURCES
     client.cpp control_paths.cpp dialect.cpp load.cpp models.cpp scraping.cpp
     activity.cpp lora.cpp lora_refusal.cpp lora_secrets.cpp peft.cpp

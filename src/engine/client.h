@@ -1,6 +1,6 @@
 #pragma once
 
-#include <optional>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -28,7 +28,7 @@ class Client {
   Task<Result<std::string>> get(net::HttpClient& http, std::string path);
 
   net::HttpClient http_;
-  std::optional<net::HttpClient> metrics_http_;  // If the page has a port or scheme of its own.
+  std::unique_ptr<net::HttpClient> metrics_http_;  // If the page has a port or scheme of its own.
   net::Headers headers_;
   std::string metrics_path_;
   std::shared_ptr<const Dialect> dialect_;

@@ -9,7 +9,7 @@ namespace {
 
 bool is_metric_name(std::string_view text) {
   return !text.empty() && !is_digit(text.front()) && std::ranges::all_of(text, [](char c) {
-    return is_digit(c) || (to_lower(c) >= 'a' && to_lower(c) <= 'z') || c == '_' || c == ':';
+    return is_alphanumeric(c) || c == '_' || c == ':';
   });
 }
 

@@ -17,10 +17,6 @@ using GgufModels = std::map<std::string, Files>;
 constexpr std::string_view gguf_suffix = ".gguf";
 constexpr std::size_t most_choices_named = 30;
 
-std::string lowered(std::string_view text) {
-  return text | std::views::transform(to_lower) | std::ranges::to<std::string>();
-}
-
 // Without ".gguf", and without "-00001-of-00003".
 std::string_view model_of_file(std::string_view path) {
   constexpr std::string_view part = "-00000-of-00000";
@@ -35,17 +31,17 @@ std::string_view model_of_file(std::string_view path) {
 
 // Vision projectors and importance matrices are GGUF files too.
 bool is_gguf_model(std::string_view path) {
-  const std::string file = lowered(path.substr(path.rfind('/') + 1));
+  const std::string file = lower_case(path.substr(path.rfind('/') + 1));
   return file.ends_with(gguf_suffix) && !file.contains("mmproj") && !file.contains("imatrix.") &&
          !file.starts_with("imatrix");
 }
 
 // As a whole word, so that f16 is not bf16, and q4_k is not q4_k_m.
 bool has_quantisation(std::string_view model, std::string_view quantisation) {
-  std::string words = lowered(model);
+  std::string words = lower_case(model);
   std::ranges::replace(words, '.', '-');
   std::ranges::replace(words, '/', '-');
-  const std::string word = lowered(quantisation);
+  const std::string word = lower_case(quantisation);
   return fmt::format("-{}-", words).contains(fmt::format("-{}-", word)) ||
          words.ends_with("_" + word);
 }

@@ -39,7 +39,7 @@ std::string route_of(Family family, std::string_view verb) {
 }
 
 // JSON cannot carry the binary values that a Secret may also hold, and no store wants them.
-json::object text_values(const std::map<std::string, std::string, std::less<>>& values) {
+json::object text_values(const kube::Labels& values) {
   json::object object;
   for (const auto& [name, value] : values) {
     if (valid_utf8(value) == value) object[name] = value;

@@ -10,6 +10,7 @@
 
 #include "engine/lora_secrets.h"
 #include "net/client.h"
+#include "kube/labels.h"
 
 // The routes that load and unload LoRA adapters, and what their replies mean.
 namespace drover::engine {
@@ -64,8 +65,8 @@ using LoraResult = std::expected<T, LoraError>;
 struct Delivery {
   std::string name;
   std::string url;  // A path goes to the engine as it is.
-  std::map<std::string, std::string, std::less<>> credentials;
-  std::map<std::string, std::string, std::less<>> config;  // The adapter's `additionalConfig`.
+  kube::Labels credentials;
+  kube::Labels config;  // The adapter's `additionalConfig`.
   std::uint32_t max_rank = 0;  // If not 0, our sidecar sends no higher rank to the engine.
 };
 

@@ -21,7 +21,7 @@ std::string json_escaped(std::string_view text) {
 
 bool is_word_at(std::string_view text, std::size_t at) {
   if (at >= text.size()) return false;
-  return is_digit(text[at]) || (to_lower(text[at]) >= 'a' && to_lower(text[at]) <= 'z');
+  return is_alphanumeric(text[at]);
 }
 
 }  // namespace

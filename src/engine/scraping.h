@@ -10,10 +10,11 @@
 #include "base/clock.h"
 #include "engine/dialect.h"
 #include "net/tls.h"
+#include "kube/labels.h"
 
 namespace drover::engine {
 
-using Labels = std::map<std::string, std::string, std::less<>>;
+using kube::Labels;
 
 // By AIBrix's or llm-d's engine label.
 bool is_labelled_sglang(const Labels& labels);

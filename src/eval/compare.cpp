@@ -74,7 +74,7 @@ kube::Labels conduct_of(const api::LMEvalJob& job, const std::vector<api::Score>
 void warn_of_conduct(std::vector<std::string>& warnings, const kube::Labels& first,
                      const kube::Labels& second) {
   kube::Labels both = first;
-  both.insert(second.begin(), second.end());
+  both.add(second);
   const auto shown = [](std::string_view text) {
     return text.empty() ? "none" : fmt::format("{:?}", truncate(text, 40));
   };

@@ -43,7 +43,7 @@ void print_manifests(const Manifests& manifests, bool as_json) {
 }
 
 Result<> outcome_of(const api::LMEvalJob& job) {
-  if (has_succeeded(job)) return {};
+  if (job.status.has_succeeded()) return {};
   if (job.status.reason == api::eval_reason::cancelled)
     return fail("the job {} was cancelled", job.metadata.name);
   return fail("the job {} failed: {}", job.metadata.name, trim(job.status.message));
@@ -137,7 +137,7 @@ class Session {
       fmt::print("{}\n", printable(activity_of(*job, false).line));
     } else if (!scores.empty()) {
       fmt::print("{}", format_scores(scores));
-    } else if (has_succeeded(*job)) {
+    } else if (job->status.has_succeeded()) {
       console_.say("The job succeeded, but its status has no scores: " + job->status.message);
     }
     co_return has_ended(*job) ? outcome_of(*job) : Result<>();
@@ -153,7 +153,7 @@ class Session {
     } else if (all->empty()) {
       console_.say("There are no jobs in the namespace " + request_->ns);
     } else {
-      fmt::print("{}", format_jobs(*all, std::chrono::system_clock::now()));
+      fmt::print("{}", format_jobs(*all, wall_now()));
     }
     co_return {};
   }

@@ -17,7 +17,7 @@ namespace json = boost::json;
 std::string slug(std::string_view text, char joint, std::string_view fallback) {
   std::string made;
   for (const char c : text) {
-    if (is_digit(c) || (to_lower(c) >= 'a' && to_lower(c) <= 'z')) {
+    if (is_alphanumeric(c)) {
       made += to_lower(c);
     } else if (!made.empty() && made.back() != joint) {
       made += joint;
@@ -149,7 +149,7 @@ Result<> add_dataset(Manifests& made, const dataset::Dataset& data, std::string_
         map.data[key] = std::move(content);
       }
     }
-    std::string& names = job.metadata.annotations[std::string(api::eval_marks::datasets)];
+    std::string& names = job.metadata.annotations[api::eval_marks::datasets];
     names += (names.empty() ? "" : ",") + map.metadata.name;
   }
   return {};

@@ -35,7 +35,7 @@ std::string age_text(std::chrono::seconds age) {
 
 std::string summary_of(const api::LMEvalJob& job) {
   if (const auto scores = api::read_scores(job.status.results);
-      has_succeeded(job) && !scores.empty()) {
+      job.status.has_succeeded() && !scores.empty()) {
     return fmt::format("{} {}{}", scores[0].label(), format_figure(scores[0].value),
                        scores.size() > 1 ? fmt::format(", and {} more", scores.size() - 1) : "");
   }
@@ -46,10 +46,6 @@ std::string summary_of(const api::LMEvalJob& job) {
 }  // namespace
 
 bool has_ended(const api::LMEvalJob& job) { return job.status.state == api::eval_state::complete; }
-
-bool has_succeeded(const api::LMEvalJob& job) {
-  return has_ended(job) && job.status.reason == api::eval_reason::succeeded;
-}
 
 std::string model_of(const api::LMEvalJob& job) {
   for (const std::string_view name : {"model", "pretrained", "model_id"}) {

@@ -10,7 +10,6 @@
 namespace drover::eval {
 
 bool has_ended(const api::LMEvalJob& job);
-bool has_succeeded(const api::LMEvalJob& job);
 std::string model_of(const api::LMEvalJob& job);
 
 struct Activity {

@@ -9,6 +9,7 @@
 #include "evaluation/options.h"
 #include "evaluation/pods/render.h"
 #include "kube/manager.h"
+#include "api/namespace.h"
 
 namespace drover::evaluation {
 
@@ -43,7 +44,7 @@ struct Caches {
   kube::Informer<Pod> pods;
   kube::Informer<Claim> claims;
   kube::Informer<StorageClass> storage_classes;
-  kube::Informer<Namespace> namespaces;
+  kube::Informer<api::Namespace> namespaces;
   kube::Informer<api::ConfigMap> operator_config;
   kube::Informer<api::ConfigMap> dsc_config;
 

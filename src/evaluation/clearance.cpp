@@ -93,7 +93,7 @@ void Rival::note(const kube::Lease* before, const kube::Lease* after) {
     const kube::LeaseSpec& spec = after->spec;
     const bool is_stale =
         before == nullptr && spec.renew_time &&
-        spec.renew_time->time + certainly_stale < std::chrono::system_clock::now();
+        spec.renew_time->time + certainly_stale < wall_now();
     const auto duration =
         std::chrono::seconds(std::clamp(spec.lease_duration_seconds.value_or(15), 1, 300));
     if (!is_stale) expiries_[kube::key_of(*after)] = now() + duration * lease_durations_of_silence;

@@ -15,7 +15,7 @@ std::string with_detail(std::string_view what, std::string_view detail) {
   return detail.empty() ? std::string(what) : fmt::format("{}: {}", what, detail);
 }
 
-bool was_signalled(const StateDetail& end) {
+bool was_signalled(const api::ContainerPhase& end) {
   return end.exit_code == killed_code || end.exit_code == api::eval_interrupted_code;
 }
 
@@ -32,7 +32,7 @@ std::optional<std::string> disruption_of(const Pod& pod) {
   return std::nullopt;
 }
 
-Fate fate_of_exit(std::string_view container, const StateDetail& end) {
+Fate fate_of_exit(std::string_view container, const api::ContainerPhase& end) {
   if (end.reason == "OOMKilled") {
     return {Fate::Kind::failed, "OutOfMemory",
             fmt::format("the container {} ran out of memory", container)};
@@ -62,7 +62,7 @@ Fate fate_of_failed_start(const Pod& pod) {
     if (culprit == nullptr) culprit = &each;
   }
   if (culprit != nullptr)
-    return fate_of_exit(culprit->name, culprit->state.terminated.value_or(StateDetail()));
+    return fate_of_exit(culprit->name, culprit->state.terminated.value_or(api::ContainerPhase()));
   return {Fate::Kind::lost, "PodLost",
           with_detail("it ended before the harness did", pod.status.message)};
 }
@@ -104,15 +104,15 @@ Fate fate_before_start(const Pod& pod) {
 
 }  // namespace
 
-const ContainerState& main_state(const Pod& pod) {
-  static const ContainerState unknown;
+const api::ContainerState& main_state(const Pod& pod) {
+  static const api::ContainerState unknown;
   const auto& all = pod.status.container_statuses;
   const auto found = std::ranges::find(all, main_container, &ContainerStatus::name);
   return found == all.end() ? unknown : found->state;
 }
 
 Fate fate_of(const Pod& pod) {
-  const ContainerState& main = main_state(pod);
+  const api::ContainerState& main = main_state(pod);
   if (main.terminated && main.terminated->exit_code == 0) {
     const auto ending = api::parse_eval_ending(main.terminated->message);
     return {Fate::Kind::succeeded, "Succeeded", "job completed", ending ? ending->scores : ""};

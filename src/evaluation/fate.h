@@ -29,6 +29,6 @@ struct Fate {
 Fate fate_of(const Pod& pod);
 
 // Of the container that runs the harness. All of it is unset before there is a status.
-const ContainerState& main_state(const Pod& pod);
+const api::ContainerState& main_state(const Pod& pod);
 
 }  // namespace drover::evaluation

@@ -6,30 +6,12 @@
 
 #include "kube/conditions.h"
 #include "kube/meta.h"
+#include "api/container_status.h"
 
 // As much of the built-in kinds as this controller reads.
 namespace drover::evaluation {
 
-struct StateDetail {
-  std::string reason;
-  std::string message;
-  std::int32_t exit_code = 0;
-  std::optional<WallTime> finished_at;
-};
-BOOST_DESCRIBE_STRUCT(StateDetail, (), (reason, message, exit_code, finished_at))
-
-struct ContainerState {
-  std::optional<StateDetail> waiting;
-  std::optional<StateDetail> running;
-  std::optional<StateDetail> terminated;
-};
-BOOST_DESCRIBE_STRUCT(ContainerState, (), (waiting, running, terminated))
-
-struct ContainerStatus {
-  std::string name;
-  ContainerState state;
-};
-BOOST_DESCRIBE_STRUCT(ContainerStatus, (), (name, state))
+using api::ContainerStatus;
 
 struct PodStatus {
   std::string phase;
@@ -68,16 +50,5 @@ struct StorageClass {
   kube::ObjectMeta metadata;
 };
 BOOST_DESCRIBE_STRUCT(StorageClass, (), (metadata))
-
-struct Namespace {
-  static constexpr kube::Resource resource{"", "v1", "Namespace", "namespaces", false};
-  kube::ObjectMeta metadata;
-};
-BOOST_DESCRIBE_STRUCT(Namespace, (), (metadata))
-
-inline bool is_controlled_by(const kube::ObjectMeta& child, std::string_view owner_uid) {
-  const kube::OwnerReference* owner = kube::controller_of(child);
-  return owner != nullptr && owner->uid == owner_uid;
-}
 
 }  // namespace drover::evaluation

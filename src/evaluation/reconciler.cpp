@@ -15,7 +15,7 @@ namespace {
 using kube::ApiFailure;
 using kube::ApiResult;
 
-WallTime wall_time() { return std::chrono::system_clock::now(); }
+WallTime wall_time() { return wall_now(); }
 
 bool is_about_workload(const Step& step) { return step.target.resource.group == kueue::group; }
 

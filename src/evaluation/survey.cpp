@@ -235,7 +235,7 @@ Task<ApiResult<>> Survey::fill() {
   if (done && wants_ca_bundle(*job_, settings)) done = co_await read_authorities(around);
   if (!done) co_return done;
   api::LMEvalJob as_written = *job_;
-  as_written.metadata.annotations.erase(std::string(marks::record));
+  as_written.metadata.annotations.erase(marks::record);
   const auto rendered = render(as_written, settings, around);
   if (!rendered) {
     launch_.objection = rendered.error();

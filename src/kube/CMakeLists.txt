@@ -14,6 +14,7 @@ drover_library(kube USES base net SOURCES
   informer.cpp
   json_text.cpp
   kubeconfig.cpp
+  labels.cpp
   leader.cpp
   manager.cpp
   meta.cpp
@@ -23,4 +24,5 @@ drover_library(kube USES base net SOURCES
   store.cpp
   transport.cpp
   watch.cpp
-  work_queue.cpp)
+  work_queue.cpp
+  label_index.cpp)

@@ -45,7 +45,7 @@ struct ClientOptions {
   std::string field_manager = "drover";
   bool strict_fields = false;  // The server refuses unknown fields rather than drop them.
   Duration timeout = 30s;      // For each attempt at a request.
-  std::size_t page_size = 500;
+  std::size_t page_size = 200;  // Every informer holds one page as it starts.
 };
 
 // Receives a list page by page, so that only one page is held as JSON.

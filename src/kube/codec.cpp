@@ -84,7 +84,7 @@ class Decoder {
   }
 
   bool read_list(const Codec& codec, const json::array& from, void* to) {
-    codec.clear(to);
+    codec.clear(to, from.size());
     for (std::size_t i = 0; i < from.size(); ++i) {
       if (!read(codec.element(), from[i], codec.add(to, {}))) {
         return failed_in(fmt::format("[{}]", i));
@@ -94,12 +94,13 @@ class Decoder {
   }
 
   bool read_map(const Codec& codec, const json::object& from, void* to) {
-    codec.clear(to);
+    codec.clear(to, from.size());
     for (const auto& [key, value] : from) {
       if (!read(codec.element(), value, codec.add(to, key))) {
         return failed_in(fmt::format("[{}]", json::serialize(key)));
       }
     }
+    if (codec.finish != nullptr) codec.finish(to);
     return true;
   }
 
@@ -195,6 +196,17 @@ Schema& Codec::field_at(const void* record, const void* member) {
   const auto found = std::ranges::find(fields, offset_in(record, member), &Field::offset);
   ensure(found != fields.end(), "a member in `describe` is also in BOOST_DESCRIBE_STRUCT");
   return found->schema;
+}
+
+template <>
+const Codec& codec_of<Labels>() {
+  static const Codec& codec = []() -> const Codec& {
+    Codec& made = detail::new_codec();
+    detail::fill_map<Labels>(made);
+    made.finish = [](void* self) { static_cast<Labels*>(self)->share(); };
+    return made;
+  }();
+  return codec;
 }
 
 Result<> decode_into(const Codec& codec, const json::value& from, void* to) {

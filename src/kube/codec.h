@@ -18,6 +18,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/quantity.h"
+#include "kube/labels.h"
 
 // Plain structs to and from JSON. A struct lists its members with BOOST_DESCRIBE_STRUCT, and
 // `node_name` becomes "nodeName". Odd names, and what a CRD should check, go in `describe`:
@@ -113,8 +114,9 @@ struct Codec {
   void (*set)(void* to, std::int64_t value) = nullptr;
 
   CodecOf element = nullptr;
-  void (*clear)(void* container) = nullptr;
+  void (*clear)(void* container, std::size_t room) = nullptr;
   void* (*add)(void* container, std::string_view key) = nullptr;
+  void (*finish)(void* container) = nullptr;  // If set, called once a map is filled.
   void (*each)(const void* container, void* context, Visit visit) = nullptr;
 
   std::vector<Field> fields;
@@ -154,6 +156,7 @@ template <> const Codec& codec_of<std::int32_t>();
 template <> const Codec& codec_of<std::int64_t>();
 template <> const Codec& codec_of<double>();
 template <> const Codec& codec_of<std::string>();
+template <> const Codec& codec_of<Labels>();        // Shared, once decoded.
 template <> const Codec& codec_of<Bytes>();
 template <> const Codec& codec_of<IntOrString>();
 template <> const Codec& codec_of<Quantity>();

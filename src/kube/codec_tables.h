@@ -11,7 +11,6 @@ void fill(Codec& codec, const std::optional<T>*) {
   using Self = std::optional<T>;
   codec.shape = Codec::Shape::optional;
   codec.element = codec_of<T>;
-  codec.clear = [](void* self) { static_cast<Self*>(self)->reset(); };
   codec.add = [](void* self, std::string_view) -> void* {
     return &static_cast<Self*>(self)->emplace();
   };
@@ -25,7 +24,10 @@ void fill(Codec& codec, const std::vector<T>*) {
   using Self = std::vector<T>;
   codec.shape = Codec::Shape::list;
   codec.element = codec_of<T>;
-  codec.clear = [](void* self) { static_cast<Self*>(self)->clear(); };
+  codec.clear = [](void* self, std::size_t room) {
+    static_cast<Self*>(self)->clear();
+    static_cast<Self*>(self)->reserve(room);
+  };
   codec.add = [](void* self, std::string_view) -> void* {
     return &static_cast<Self*>(self)->emplace_back();
   };
@@ -34,18 +36,22 @@ void fill(Codec& codec, const std::vector<T>*) {
   };
 }
 
-template <class T, class Less>
-void fill(Codec& codec, const std::map<std::string, T, Less>*) {
-  using Self = std::map<std::string, T, Less>;
+template <class Self>
+void fill_map(Codec& codec) {
   codec.shape = Codec::Shape::map;
-  codec.element = codec_of<T>;
-  codec.clear = [](void* self) { static_cast<Self*>(self)->clear(); };
+  codec.element = codec_of<typename Self::mapped_type>;
+  codec.clear = [](void* self, std::size_t) { static_cast<Self*>(self)->clear(); };
   codec.add = [](void* self, std::string_view key) -> void* {
     return &(*static_cast<Self*>(self))[std::string(key)];
   };
   codec.each = [](const void* self, void* context, Codec::Visit visit) {
     for (const auto& [key, item] : *static_cast<const Self*>(self)) visit(context, key, &item);
   };
+}
+
+template <class T, class Less>
+void fill(Codec& codec, const std::map<std::string, T, Less>*) {
+  fill_map<std::map<std::string, T, Less>>(codec);
 }
 
 template <class T, template <class...> class List, class... Enumerator>

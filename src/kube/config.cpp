@@ -47,8 +47,7 @@ Result<Config> from_service_account(const ConfigSources& sources) {
   return Config{.server = {.scheme = "https", .address = {host, *port}},
                 .authority = {.file = sources.service_account / "ca.crt"},
                 .token = {.file = token},
-                .ns = "",
-                .in_cluster = true};
+                .ns = ""};
 }
 
 Result<Config> from_first_source(const ConfigSources& sources) {

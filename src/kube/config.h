@@ -45,7 +45,6 @@ struct Config {
   std::optional<ExecPlugin> exec;
 
   std::string ns = "default";  // The context's, or else the pod's.
-  bool in_cluster = false;     // Whether this is the pod's service account.
 };
 
 struct ConfigSources {

@@ -32,7 +32,7 @@ void Controller::watch_children(Cache& source, Resource owner) {
 }
 
 void Controller::wake_all() {
-  for (const auto& entry : primary_->objects()) queue_.add(entry.first);
+  for (const AnyObject& object : primary_->objects()) queue_.add(object.key());
 }
 
 Task<> Controller::run() {

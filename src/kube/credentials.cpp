@@ -119,7 +119,7 @@ Result<> Credentials::accept_plugin_output(const Captured& run) {
     const auto time = parse_timestamp(text);
     if (!time) return fail("its expirationTimestamp is not an RFC 3339 time");
     // At least a second, so that a skewed clock does not run the plugin for every request.
-    expiry = now() + std::max<Duration>(*time - std::chrono::system_clock::now(), 1s);
+    expiry = now() + std::max<Duration>(*time - wall_now(), 1s);
   }
   identity_.token = token;
   identity_.certificate_pem = certificate;

@@ -68,7 +68,7 @@ void EventRecorder::record(const Ref& about, Notice notice) {
   }
   history.refilled = refilled;
   notice.note = valid_utf8(truncate(notice.note, max_note));
-  pending_.push_back({about, std::move(notice), std::chrono::system_clock::now()});
+  pending_.push_back({about, std::move(notice), wall_now()});
   changed_.notify_all();
 }
 

@@ -75,9 +75,7 @@ Task<ApiResult<>> Reflector::relist() {
   };
   reader.read = [&](const json::array& items) {
     for (const json::value& item : items) {
-      if (const AnyObject object = read(item, unreadable)) {
-        objects.emplace(key_of(*object.metadata), object);
-      }
+      if (const AnyObject object = read(item, unreadable)) objects.insert(object);
     }
   };
   auto version = co_await client_->list(resource_, scope_, std::move(reader));

@@ -38,9 +38,19 @@ Result<boost::json::value> parse_json(std::string_view text) {
   return value;
 }
 
-std::string_view string_at(const boost::json::value& value, std::string_view pointer) {
+const boost::json::value* find_at(const boost::json::value& value, std::string_view pointer) {
   boost::system::error_code absent;
-  const boost::json::value* found = value.find_pointer(pointer, absent);
+  return value.find_pointer(pointer, absent);
+}
+
+const boost::json::value& value_at(const boost::json::value& value, std::string_view pointer) {
+  static const boost::json::value nothing;
+  const boost::json::value* found = find_at(value, pointer);
+  return found != nullptr ? *found : nothing;
+}
+
+std::string_view string_at(const boost::json::value& value, std::string_view pointer) {
+  const boost::json::value* found = find_at(value, pointer);
   return found && found->is_string() ? std::string_view(found->get_string()) : std::string_view();
 }
 

@@ -18,7 +18,10 @@ inline constexpr std::size_t max_json_depth = 256;
 // them must not make a whole list unreadable.
 Result<boost::json::value> parse_json(std::string_view text);
 
-// The string at a JSON Pointer such as "/metadata/name", or "".
+// What is at a JSON Pointer such as "/metadata/name". If there is no such thing, these give a null
+// pointer, a null value and "".
+const boost::json::value* find_at(const boost::json::value& value, std::string_view pointer);
+const boost::json::value& value_at(const boost::json::value& value, std::string_view pointer);
 std::string_view string_at(const boost::json::value& value, std::string_view pointer);
 
 // Follows strings and brackets through JSON text, a byte at a time.

@@ -91,7 +91,7 @@ Task<ApiResult<bool>> LeaderElection::try_to_lead() {
 Task<ApiResult<bool>> LeaderElection::write(Lease lease) {
   const bool exists = !lease.metadata.resource_version.empty();
   LeaseSpec& spec = lease.spec;
-  spec.renew_time = MicroTime{std::chrono::system_clock::now()};
+  spec.renew_time = MicroTime{wall_now()};
   spec.lease_duration_seconds = std::chrono::ceil<std::chrono::seconds>(options_.duration).count();
   if (spec.holder_identity != identity_) {
     spec.holder_identity = identity_;

@@ -9,11 +9,6 @@ namespace drover::kube {
 template const Codec& codec_of<ObjectMeta>();
 template const Codec& codec_of<Lease>();
 
-std::string_view value_of(const Labels& labels, std::string_view key) {
-  const auto found = labels.find(key);
-  return found == labels.end() ? std::string_view() : found->second;
-}
-
 std::string Resource::api_version() const {
   return group.empty() ? std::string(version) : fmt::format("{}/{}", group, version);
 }
@@ -50,6 +45,11 @@ const OwnerReference* controller_of(const ObjectMeta& child) {
     if (owner.controller.value_or(false)) return &owner;
   }
   return nullptr;
+}
+
+bool is_controlled_by(const ObjectMeta& child, std::string_view owner_uid) {
+  const OwnerReference* owner = controller_of(child);
+  return owner != nullptr && owner->uid == owner_uid;
 }
 
 }  // namespace drover::kube

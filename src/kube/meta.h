@@ -14,11 +14,6 @@
 // What every Kubernetes object has, and the ways to point at one.
 namespace drover::kube {
 
-using Labels = std::map<std::string, std::string, std::less<>>;
-
-// The value, or "" if the key is absent.
-std::string_view value_of(const Labels& labels, std::string_view key);
-
 // Where a kind lives in the API. The views must last as long as the process.
 struct Resource {
   std::string_view group;  // Empty for the core group.
@@ -111,5 +106,6 @@ Result<> set_controller(ObjectMeta& child, const Ref& owner);
 
 // Null if it has none.
 const OwnerReference* controller_of(const ObjectMeta& child);
+bool is_controlled_by(const ObjectMeta& child, std::string_view owner_uid);
 
 }  // namespace drover::kube

@@ -13,8 +13,7 @@ using Operator = Requirement::Operator;
 
 constexpr std::size_t max_label = 63;
 
-bool is_lower_or_digit(char c) { return is_digit(c) || (c >= 'a' && c <= 'z'); }
-bool is_alphanumeric(char c) { return is_lower_or_digit(to_lower(c)); }
+bool is_lower_or_digit(char c) { return is_digit(c) || is_lower(c); }
 bool is_label_character(char c) { return is_alphanumeric(c) || c == '-' || c == '_' || c == '.'; }
 
 bool is_dns_subdomain(std::string_view text) {

@@ -1,19 +1,9 @@
 #include "kube/store.h"
 
 #include <algorithm>
+#include <ranges>
 
 namespace drover::kube {
-namespace {
-
-std::vector<Key> controller_uid(const AnyObject& object) {
-  const OwnerReference* owner = controller_of(*object.metadata);
-  if (owner == nullptr) return {};
-  return {Key{"", owner->uid}};
-}
-
-}  // namespace
-
-Cache::Cache() { add_index("controller", controller_uid); }
 
 std::vector<Key> Cache::Table::keys(const Key& value) const {
   const auto found = entries.find(value);
@@ -23,41 +13,49 @@ std::vector<Key> Cache::Table::keys(const Key& value) const {
 
 AnyObject Cache::get(const Key& key) const {
   const auto found = objects_.find(key);
-  return found == objects_.end() ? AnyObject() : found->second;
+  return found == objects_.end() ? AnyObject() : *found;
+}
+
+std::vector<Key> Cache::keys() const {
+  return objects_ | std::views::transform(&AnyObject::key) | std::ranges::to<std::vector>();
 }
 
 void Cache::put(const AnyObject& object) {
-  const Key key = key_of(*object.metadata);
-  const AnyObject before = std::exchange(objects_[key], object);
-  reindex(key, before, object);
+  const auto replaced = objects_.extract(object);
+  objects_.insert(object);
+  const AnyObject before = replaced ? replaced.value() : AnyObject();
+  reindex(object.key(), before, object);
   notify(before, object);
 }
 
 void Cache::erase(const Key& key) {
-  const auto gone = objects_.extract(key);
-  if (!gone) return;
-  reindex(gone.key(), gone.mapped(), {});
-  notify(gone.mapped(), {});
+  const auto found = objects_.find(key);
+  if (found == objects_.end()) return;
+  const auto gone = objects_.extract(found);
+  reindex(gone.value().key(), gone.value(), {});
+  notify(gone.value(), {});
 }
 
 void Cache::replace(Objects objects) {
   std::vector<std::pair<AnyObject, AnyObject>> changes;
-  for (const auto& [key, before] : objects_) {
-    if (!objects.contains(key)) changes.emplace_back(before, AnyObject());
+  for (const AnyObject& before : objects_) {
+    if (!objects.contains(before)) changes.emplace_back(before, AnyObject());
   }
-  for (auto& [key, after] : objects) {
-    const AnyObject before = get(key);
+  Objects kept;
+  while (!objects.empty()) {
+    auto node = objects.extract(objects.begin());
+    AnyObject& after = node.value();
+    const AnyObject before = get(after.key());
     if (before && before.metadata->uid == after.metadata->uid &&
         before.metadata->resource_version == after.metadata->resource_version) {
       after = before;
     } else {
       changes.emplace_back(before, after);
     }
+    kept.insert(kept.end(), std::move(node));
   }
-  objects_ = std::move(objects);
-  for (const auto& [before, after] : changes) {
-    reindex(key_of(*(after ? after : before).metadata), before, after);
-  }
+  objects_ = std::move(kept);
+  for (const auto& [before, after] : changes) reindex((after ? after : before).key(), before, after);
   for (const auto& [before, after] : changes) notify(before, after);
 }
 
@@ -65,8 +63,8 @@ const Cache::Table& Cache::add_index(std::string name, Indexer indexer) {
   const auto known = std::ranges::find(tables_, name, &Table::name);
   if (known != tables_.end()) return *known;
   Table& table = tables_.emplace_back(std::move(name), std::move(indexer));
-  for (const auto& [key, object] : objects_) {
-    for (const Key& value : table.indexer(object)) table.entries[value].insert(key);
+  for (const AnyObject& object : objects_) {
+    for (const Key& value : table.indexer(object)) table.entries[value].insert(object.key());
   }
   return table;
 }
@@ -80,7 +78,7 @@ const Cache::Table& Cache::index(std::string_view name) const {
 Subscription Cache::subscribe(decltype(Subscriber::handler) handler) {
   auto subscriber = std::make_unique<Subscriber>();
   subscriber->handler = std::move(handler);
-  for (const auto& entry : objects_) subscriber->handler({}, entry.second);
+  for (const AnyObject& object : objects_) subscriber->handler({}, object);
   subscribers_.push_back(*subscriber);
   return subscriber;
 }

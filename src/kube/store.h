@@ -7,6 +7,7 @@
 #include <memory>
 #include <set>
 #include <string_view>
+#include <tuple>
 #include <vector>
 
 #include "base/loop.h"
@@ -29,6 +30,7 @@ struct AnyObject {
   std::shared_ptr<const T> as() const {
     return std::static_pointer_cast<const T>(value);
   }
+  Key key() const { return key_of(*metadata); }
   explicit operator bool() const { return metadata != nullptr; }
 };
 
@@ -41,7 +43,13 @@ using Subscription = std::unique_ptr<Subscriber>;
 // The untyped core of a Store.
 class Cache {
  public:
-  using Objects = std::map<Key, AnyObject>;
+  struct ByKey {
+    using is_transparent = void;
+    static auto place(const Key& key) { return std::tie(key.ns, key.name); }
+    static auto place(const AnyObject& it) { return std::tie(it.metadata->ns, it.metadata->name); }
+    bool operator()(const auto& a, const auto& b) const { return place(a) < place(b); }
+  };
+  using Objects = std::set<AnyObject, ByKey>;
   using Indexer = std::function<std::vector<Key>(const AnyObject& object)>;
   struct Table {
     std::string name;
@@ -51,10 +59,9 @@ class Cache {
     std::vector<Key> keys(const Key& value) const;
   };
 
-  Cache();
-
   AnyObject get(const Key& key) const;
   const Objects& objects() const { return objects_; }
+  std::vector<Key> keys() const;
 
   // Handlers run once the change is whole, in the indexes too.
   void put(const AnyObject& object);
@@ -106,16 +113,11 @@ class Store {
   std::vector<Ptr> list(std::string_view ns = {}) const {
     std::vector<Ptr> found;
     const Cache::Objects& all = cache_.objects();
-    for (auto it = all.lower_bound({std::string(ns), ""}); it != all.end(); ++it) {
-      if (!ns.empty() && it->first.ns != ns) break;
-      found.push_back(it->second.as<T>());
+    for (auto it = all.lower_bound(Key{std::string(ns), ""}); it != all.end(); ++it) {
+      if (!ns.empty() && it->metadata->ns != ns) break;
+      found.push_back(it->as<T>());
     }
     return found;
-  }
-
-  // Those that `owner` controls, chosen by its UID.
-  std::vector<Ptr> controlled_by(const ObjectMeta& owner) const {
-    return index("controller").objects({"", owner.uid});
   }
 
   std::size_t size() const { return cache_.objects().size(); }

@@ -109,7 +109,7 @@ class HttpTransport : public Transport {
     if (!config.exec) std::ranges::copy(pems, last_tried_.begin());
     net::Origin origin{.address = config.server.address,
                        .server_name = config.tls_server_name,
-                       .proxy = config.proxy};
+                       .proxy = net::shared(config.proxy)};
     if (config.server.scheme == "https") {
       auto tls = net::TlsContext::client({identity.authority_pem, identity.certificate_pem,
                                           identity.key_pem, config.skip_verification});

@@ -54,7 +54,7 @@ Task<Result<>> ContainerRun::start() {
   }
   process_ = std::move(keeper->process);
   output_.spawn(pump(std::move(keeper->output), [this](std::string_view text) {
-    log_.append(to_records(text, std::chrono::system_clock::now()));
+    log_.append(to_records(text, wall_now()));
     recent_ += text;
     if (recent_.size() > message_bytes) recent_.erase(0, recent_.size() - message_bytes);
     sandbox_->host->logged.notify_all();

@@ -76,7 +76,7 @@ LogDecoder::Options log_options(const net::Head& request) {
       .byte_limit = count_in(request, "limitBytes").value_or(LogDecoder::no_limit)};
   if (const auto seconds = count_in(request, "sinceSeconds")) {
     options.since =
-        std::chrono::system_clock::now() - spec_seconds(static_cast<std::int64_t>(*seconds));
+        wall_now() - spec_seconds(static_cast<std::int64_t>(*seconds));
   }
   return options;
 }

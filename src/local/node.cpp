@@ -62,7 +62,7 @@ Result<> add_setting(Node& node, std::string_view setting, std::string& amounts)
     return fail("{:?} is not gpus=N, cpu=N, memory=N, label=KEY=VALUE or taint=KEY:EFFECT",
                 setting);
   }
-  node.metadata.labels.insert_or_assign(std::string(label->first), label->second);
+  node.metadata.labels[label->first] = label->second;
   return {};
 }
 

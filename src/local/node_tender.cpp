@@ -87,7 +87,7 @@ Task<Result<>> NodeTender::tend_all() {
 Task<Result<>> NodeTender::add_usual_labels(const Node& node) {
   kube::ObjectMeta missing{.resource_version = node.metadata.resource_version,
                            .labels = new_node(node.metadata.name, machine_).metadata.labels};
-  std::erase_if(missing.labels, [&](const auto& label) {
+  missing.labels.erase_if([&](const auto& label) {
     return node.metadata.labels.contains(label.first) || label.second.size() > max_label_size;
   });
   if (missing.labels.empty()) co_return Result<>();
@@ -123,7 +123,7 @@ Task<Result<>> NodeTender::send_heartbeat(const Node& node, Tended& tended) {
                    .owner_references = {{"v1", "Node", owner.name, owner.uid}}},
       .spec = {.holder_identity = owner.name,
                .lease_duration_seconds = lease_seconds,
-               .renew_time = kube::MicroTime{std::chrono::system_clock::now()}}};
+               .renew_time = kube::MicroTime{wall_now()}}};
   const auto renewed = co_await host_->api.client().apply(lease);
   if (!renewed) co_return Failure(renewed.error());
   tended.next_heartbeat = now() + heartbeat_period;

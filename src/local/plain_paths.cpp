@@ -10,8 +10,7 @@ namespace drover::local {
 namespace {
 
 bool is_plain_character(char c) {
-  const char lower = to_lower(c);
-  return is_digit(c) || (lower >= 'a' && lower <= 'z') || std::string_view("/._-+@").contains(c) ||
+  return is_alphanumeric(c) || std::string_view("/._-+@").contains(c) ||
          static_cast<unsigned char>(c) >= 0x80;
 }
 

@@ -115,7 +115,7 @@ inline constexpr const char* node_ip = "127.0.0.1";
 
 // Status keeps whole seconds, so only such a time equals its stored copy.
 inline WallTime status_time() {
-  return std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now());
+  return std::chrono::floor<std::chrono::seconds>(wall_now());
 }
 
 }  // namespace drover::local

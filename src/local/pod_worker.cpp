@@ -149,7 +149,7 @@ Task<> PodWorker::reason_to_end() {
     Instant deadline = never;
     if (const auto seconds = sandbox_.pod->spec.active_deadline_seconds) {
       const WallTime started = current_status().start_time.value_or(status_time());
-      deadline = now() + (started + spec_seconds(*seconds) - std::chrono::system_clock::now());
+      deadline = now() + (started + spec_seconds(*seconds) - wall_now());
     }
     if (!co_await wait_until(sandbox_.changed, deadline)) {
       past_deadline_ = true;

@@ -6,8 +6,7 @@ namespace drover::local {
 namespace {
 
 bool continues_a_name(char c) {
-  const char lower = to_lower(c);
-  return is_digit(c) || (lower >= 'a' && lower <= 'z') || static_cast<unsigned char>(c) >= 0x80 ||
+  return is_alphanumeric(c) || static_cast<unsigned char>(c) >= 0x80 ||
          std::string_view("._-~+@%").contains(c);
 }
 

@@ -122,7 +122,7 @@ Task<Result<>> Volumes::refresh(const Volume& volume, Duration max_age) {
 }
 
 Task<Result<>> Volumes::renew(Token& token, const TokenSource& source) {
-  const WallTime time = std::chrono::system_clock::now();
+  const WallTime time = wall_now();
   if (time < token.renew_at) co_return Result<>();
   const auto pod = sandbox_->pod;
   boost::json::object spec{{"expirationSeconds", source.expiration_seconds},

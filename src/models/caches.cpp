@@ -58,7 +58,7 @@ Caches::Caches(kube::Manager& its_manager)
       services(manager.optional_informer<api::InferenceService>()),
       pods(manager.informer<Pod>(labelled_ours())),
       nodes(manager.optional_informer<api::Node>()),
-      namespaces(manager.optional_informer<Namespace>()),
+      namespaces(manager.optional_informer<api::Namespace>()),
       config(manager.optional_informer<GlobalConfig>(
           kube::Scope{.ns = global_config.ns, .fields = "metadata.name=" + global_config.name})) {
   kube::Client& client = manager.client();

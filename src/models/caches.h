@@ -7,15 +7,9 @@
 #include "kube/catch_up.h"
 #include "kube/manager.h"
 #include "models/plan.h"
+#include "api/namespace.h"
 
 namespace drover::models {
-
-struct Namespace {
-  static constexpr kube::Resource resource{"", "v1", "Namespace", "namespaces", false};
-
-  kube::ObjectMeta metadata;
-};
-BOOST_DESCRIBE_STRUCT(Namespace, (), (metadata))
 
 // llmaz's own settings. A kind of its own, since its informer holds this one object.
 struct GlobalConfig : api::ConfigMap {};
@@ -55,7 +49,7 @@ class Caches {
   kube::Informer<api::InferenceService>& services;
   kube::Informer<Pod>& pods;
   kube::Informer<api::Node>& nodes;
-  kube::Informer<Namespace>& namespaces;
+  kube::Informer<api::Namespace>& namespaces;
   kube::Informer<GlobalConfig>& config;
   std::list<ChildCache> children;
 

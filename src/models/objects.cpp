@@ -8,6 +8,7 @@
 #include "api/standby.h"
 #include "base/text.h"
 #include "workload/marks.h"
+#include "kube/json_text.h"
 
 namespace drover::models {
 namespace {
@@ -47,8 +48,7 @@ bool awaits_its_workers(const api::InferenceService& service, const boost::json:
         std::array{"/readinessProbe/httpGet/port", "/readinessProbe/tcpSocket/port",
                    "/startupProbe/httpGet/port", "/startupProbe/tcpSocket/port"},
         [&](const char* pointer) {
-          boost::system::error_code absent;
-          const boost::json::value* port = container.find_pointer(pointer, absent);
+          const boost::json::value* port = kube::find_at(container, pointer);
           return port != nullptr && (*port == serving || *port == "http");
         });
   };
@@ -73,7 +73,7 @@ boost::json::object set_spec(const api::InferenceService& service, const Lane& l
 Desired service_object(const api::Playground& owner, const api::InferenceService& service) {
   Desired made = owned_by(owner, api::InferenceService::resource, owner.metadata.name,
                           kube::encode(service.spec).as_object());
-  made.metadata.labels.insert(service.metadata.labels.begin(), service.metadata.labels.end());
+  made.metadata.labels.add(service.metadata.labels);
   made.metadata.annotations = service.metadata.annotations;
   return made;
 }

@@ -7,31 +7,12 @@
 #include "api/scheduling.h"
 #include "kube/conditions.h"
 #include "kube/meta.h"
+#include "api/container_status.h"
 
 // As much of our own pods as this controller reads.
 namespace drover::models {
 
-struct StateDetail {
-  std::string reason;
-  std::string message;
-  std::int32_t exit_code = 0;
-};
-BOOST_DESCRIBE_STRUCT(StateDetail, (), (reason, message, exit_code))
-
-struct ContainerState {
-  std::optional<StateDetail> waiting;
-  std::optional<StateDetail> terminated;
-};
-BOOST_DESCRIBE_STRUCT(ContainerState, (), (waiting, terminated))
-
-struct ContainerStatus {
-  std::string name;
-  std::string image;
-  bool ready = false;
-  ContainerState state;
-  ContainerState last_state;
-};
-BOOST_DESCRIBE_STRUCT(ContainerStatus, (), (name, image, ready, state, last_state))
+using api::ContainerStatus;
 
 struct PodStatus {
   std::string phase;

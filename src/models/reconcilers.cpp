@@ -18,8 +18,6 @@ using Written = Task<kube::ApiResult<>>;
 // Objects of others are not watched, and a refusal may end with no change that we see.
 constexpr Duration retry_when_blocked = 5s;
 
-WallTime wall_now() { return std::chrono::system_clock::now(); }
-
 Keys its_owner(const AnyObject& child) { return {owner_key(*child.metadata)}; }
 
 Keys claimed_models(const api::ModelClaims& claims) {
@@ -161,7 +159,7 @@ void Reconcilers::wire_services() {
                                                 return Keys{{"", each.metadata.ns}};
                                               })));
   services_.watch(all.config.cache(), [&all](const AnyObject&) {
-    return all.services.cache().objects() | std::views::keys | std::ranges::to<Keys>();
+    return all.services.cache().keys();
   });
   const auto by_node =
       all.pods.add_index("node", [](const Pod& pod) { return Keys{{"", pod.spec.node_name}}; });

@@ -17,7 +17,7 @@ using workload::Objection;
 // What a scheduler or `capacity` is given to notice room that a pod has left.
 constexpr Duration longest_settling = 15s;
 
-std::optional<Objection> loader_report(const StateDetail& exit) {
+std::optional<Objection> loader_report(const api::ContainerPhase& exit) {
   constexpr std::string_view reasons[] = {"TokenRequired",      "TokenRejected",
                                           "LicenseNotAccepted", "AccessDenied",
                                           "ModelFilesNotFound", "DownloadFailed"};
@@ -104,7 +104,7 @@ void note_evictions(std::vector<Replica>& replicas, const Pods& pods) {
 }  // namespace
 
 std::optional<Objection> container_trouble(const ContainerStatus& container, const Pod& pod) {
-  const StateDetail waiting = container.state.waiting.value_or(StateDetail());
+  const api::ContainerPhase waiting = container.state.waiting.value_or(api::ContainerPhase());
   if (waiting.reason.contains("Image")) {
     return Objection{"ImagePullFailed",
                      fmt::format("the image {} of the container {} cannot be pulled",

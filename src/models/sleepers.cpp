@@ -2,36 +2,35 @@
 
 #include <algorithm>
 
-#include "api/standby.h"
 #include "base/text.h"
 #include "kube/json_text.h"
 #include "workload/dual.h"
+#include "api/dual_pods.h"
 
 namespace drover::models {
 namespace {
 
-namespace dual = workload::dual;
 
 Problem trouble_of_pair(const Replica& replica, const Pod& requester, const ServiceSeen& seen) {
-  if (replica.trouble && replica.trouble->message.contains(dual::token_secret)) {
+  if (replica.trouble && replica.trouble->message.contains(api::dual::token_secret)) {
     // `actuation` makes it for a namespace's first requester.
     if (seen.now < replica.created + seen.flavor_deadline) return std::nullopt;
     return workload::Objection{
         "ActuationMissing",
         fmt::format("nothing has made the Secret {}; run the component actuation",
-                    dual::token_secret)};
+                    api::dual::token_secret)};
   }
   if (replica.trouble) return replica.trouble;
   for (const auto& pod : seen.pods) {
-    const auto binding = kube::value_of(pod->metadata.annotations, api::standby::binding_key);
+    const auto binding = kube::value_of(pod->metadata.annotations, api::dual::binding);
     if (!binding.starts_with(requester.metadata.uid)) continue;
     if (auto trouble = trouble_with(*pod)) return trouble;
   }
   // Without this, what it says is only what it waits for.
-  const bool has_failed = requester.metadata.annotations.contains(dual::replace_at);
+  const bool has_failed = requester.metadata.annotations.contains(api::dual::replace_at);
   if (!has_failed && seen.now < replica.created + seen.flavor_deadline) return std::nullopt;
   const auto status =
-      kube::parse_json(kube::value_of(requester.metadata.annotations, dual::status));
+      kube::parse_json(kube::value_of(requester.metadata.annotations, api::dual::status));
   const std::string_view error = status ? kube::string_at(*status, "/Errors/0") : "";
   if (error.empty()) return std::nullopt;
   return workload::Objection{"ActuationFailed",
@@ -42,7 +41,7 @@ bool would_be_woken(const Pod& sleeper, const std::vector<Lane>& lanes) {
   return std::ranges::any_of(lanes, [&](const Lane& lane) {
     return lane.tier &&
            kube::string_at(lane.tier->worker, "/metadata/annotations/drover.dev~1engine") ==
-               kube::value_of(sleeper.metadata.labels, dual::engine);
+               kube::value_of(sleeper.metadata.labels, api::dual::engine);
   });
 }
 
@@ -50,7 +49,7 @@ bool would_be_woken(const Pod& sleeper, const std::vector<Lane>& lanes) {
 
 void note_providers(Lane& lane, const ServiceSeen& seen) {
   for (const auto& pod : seen.pods) {
-    if (!pod->metadata.annotations.contains(dual::engine)) continue;
+    if (!pod->metadata.annotations.contains(api::dual::engine)) continue;
     const auto replica = std::ranges::find(lane.replicas, kube::ref(*pod), &Replica::pod);
     if (replica != lane.replicas.end()) replica->trouble = trouble_of_pair(*replica, *pod, seen);
   }
@@ -59,7 +58,7 @@ void note_providers(Lane& lane, const ServiceSeen& seen) {
 void plan_sleepers(ServicePlan& plan, const ServiceSeen& seen, std::optional<Duration> timeout) {
   for (const auto& pod : seen.pods) {
     if (!pod->is_asleep() || pod->metadata.deletion_timestamp) continue;
-    const auto slept = parse_timestamp(kube::value_of(pod->metadata.annotations, dual::slept_at));
+    const auto slept = parse_timestamp(kube::value_of(pod->metadata.annotations, api::dual::slept_at));
     const std::optional<WallTime> end =
         slept && timeout ? std::optional(*slept + *timeout) : std::nullopt;
     if (!would_be_woken(*pod, plan.lanes) || (end && *end <= seen.now)) {

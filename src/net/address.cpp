@@ -15,8 +15,7 @@ namespace drover::net {
 namespace {
 
 bool is_host_character(char c) {
-  const char lower = to_lower(c);
-  return is_digit(c) || (lower >= 'a' && lower <= 'z') || c == '.' || c == '-' || c == '_';
+  return is_alphanumeric(c) || c == '.' || c == '-' || c == '_';
 }
 
 SocketAddress ask_socket(int socket, int (*ask)(int, sockaddr*, socklen_t*)) {

@@ -22,7 +22,6 @@ enum class GrpcCode : std::uint8_t {
   invalid_argument = 3,
   deadline_exceeded = 4,
   resource_exhausted = 8,
-  failed_precondition = 9,
   unimplemented = 12,
   internal = 13,
 };

@@ -7,6 +7,7 @@
 #include "actuation/pods/marks.h"
 #include "base/text.h"
 #include "workload/marks.h"
+#include "capacity/kinds.h"
 
 namespace drover::overview {
 namespace {
@@ -35,7 +36,7 @@ WallTime cluster_time(const Objects& objects) {
 }  // namespace
 
 std::string served_name_of(const api::Playground& playground) {
-  const auto given = kube::value_of(playground.metadata.annotations, "drover.dev/served-name");
+  const auto given = kube::value_of(playground.metadata.annotations, workload::marks::served_name);
   return std::string(trim(given).empty() ? playground.spec.claims().named("main") : trim(given));
 }
 
@@ -71,7 +72,7 @@ Index::Index(const Objects& all)
   }
   for (const api::NodeClaim& each : all.claims) {
     claims_of_node.add("", each.status.node_name, each);
-    for (const auto uid : split(kube::value_of(each.metadata.annotations, "drover.dev/pods"), ','))
+    for (const auto uid : split(kube::value_of(each.metadata.annotations, capacity::managed::keys::pods), ','))
       claims_for.add("", uid, each);
   }
   for (const Warning& each : all.warnings) warnings.add("", each.about, each);

@@ -30,12 +30,6 @@ constexpr auto kind_spellings = std::to_array<std::string_view>({
     "nodeclaim nodeclaims",
 });
 
-std::string in_lower_case(std::string_view text) {
-  std::string lower(text);
-  std::ranges::transform(lower, lower.begin(), to_lower);
-  return lower;
-}
-
 // Insertions, deletions, changes and swaps of neighbours.
 std::size_t edits_between(std::string_view a, std::string_view b) {
   std::vector<std::size_t> row(b.size() + 1);
@@ -103,7 +97,7 @@ Query Query::parse(std::string_view text) {
   const auto parts = cut(text, "/");
   if (!parts) return query;
   // kubectl writes "playground.inference.llmaz.io/chat".
-  const std::string word = in_lower_case(parts->first.substr(0, parts->first.find('.')));
+  const std::string word = lower_case(parts->first.substr(0, parts->first.find('.')));
   for (const std::string_view line : kind_spellings) {
     if (const auto spellings = split(line, ' '); std::ranges::contains(spellings, word)) {
       query.kind = spellings.front();
@@ -147,11 +141,11 @@ std::vector<const Subject*> matches_of(const Query& query, const std::vector<Sub
 }
 
 std::vector<std::string> names_near(const Query& query, const std::vector<Subject>& subjects) {
-  const std::string wanted = in_lower_case(query.name.substr(0, longest_compared));
+  const std::string wanted = lower_case(query.name.substr(0, longest_compared));
   const std::size_t tolerated = 1 + (wanted.size() / 5);
   std::set<std::pair<std::size_t, std::string>> near;
   for (const Subject& each : subjects) {
-    const std::string name = in_lower_case(each.name.substr(0, longest_compared));
+    const std::string name = lower_case(each.name.substr(0, longest_compared));
     const std::size_t edits = edits_between(wanted, name);
     // Every pod has its owner's name in its own.
     const bool is_part =

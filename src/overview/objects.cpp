@@ -13,8 +13,7 @@ using kube::string_at;
 
 template <class T>
 T part_at(const value& object, std::string_view pointer) {
-  boost::system::error_code absent;
-  const value* found = object.find_pointer(pointer, absent);
+  const value* found = kube::find_at(object, pointer);
   return found != nullptr ? kube::decode<T>(*found).value_or(T()) : T();
 }
 

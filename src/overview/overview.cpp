@@ -11,6 +11,7 @@
 #include "overview/trace.h"
 #include "workload/flavors.h"
 #include "workload/marks.h"
+#include "capacity/kinds.h"
 
 namespace drover::overview {
 namespace {
@@ -27,8 +28,8 @@ Entry entry_for(const kube::ObjectMeta& object, const Finding& found) {
           object.creation_timestamp};
 }
 
-std::string first_label(const kube::ObjectMeta& object, std::initializer_list<const char*> keys) {
-  for (const char* key : keys) {
+std::string first_label(const kube::ObjectMeta& object, std::initializer_list<std::string_view> keys) {
+  for (const std::string_view key : keys) {
     if (const auto value = kube::value_of(object.labels, key); !value.empty())
       return std::string(value);
   }
@@ -129,7 +130,7 @@ Node node_for(const Index& index, const api::Node& node) {
 
 Claim claim_for(const Index& index, const api::NodeClaim& claim) {
   const auto purchase =
-      kube::parse_json(kube::value_of(claim.metadata.annotations, "drover.dev/purchase"))
+      kube::parse_json(kube::value_of(claim.metadata.annotations, capacity::managed::keys::purchase))
           .value_or(nullptr);
   // Until it is launched, only the plan tells what it will be.
   const auto label = [&](std::string_view key) {
@@ -140,7 +141,7 @@ Claim claim_for(const Index& index, const api::NodeClaim& claim) {
                            : given);
   };
   Claim made{entry_for(claim.metadata, trace(index, claim)),
-             first_label(claim.metadata, {"drover.dev/nodepool", "karpenter.sh/nodepool"}),
+             first_label(claim.metadata, {capacity::managed::keys::pool, capacity::managed::keys::stock_pool}),
              label("node.kubernetes.io/instance-type"),
              label("topology.kubernetes.io/zone"),
              label("karpenter.sh/capacity-type"),

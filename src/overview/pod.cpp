@@ -18,7 +18,7 @@ constexpr std::size_t most_log_bytes = 1U << 20U;
 constexpr std::int64_t most_gpus_of_a_pod = 1024;
 
 bool container_has_stumbled(const models::ContainerStatus& container) {
-  const auto& [waiting, ended] = container.state;
+  const auto& [waiting, running, ended] = container.state;
   return (waiting && waiting->reason.contains("Image")) ||
          (ended && ended->reason != "Completed") || container.last_state.terminated;
 }
@@ -27,8 +27,7 @@ bool container_has_stumbled(const models::ContainerStatus& container) {
 
 std::span<const boost::json::value> items_at(const boost::json::value& value,
                                              std::string_view pointer) {
-  boost::system::error_code absent;
-  const boost::json::value* found = value.find_pointer(pointer, absent);
+  const boost::json::value* found = kube::find_at(value, pointer);
   if (found == nullptr || !found->is_array()) return {};
   return {found->get_array().data(), found->get_array().size()};
 }
@@ -39,13 +38,8 @@ Result<Pod> Pod::read(const boost::json::value& object) {
   Pod pod{std::move(*decoded)};
   pod.is_requester = pod.metadata.annotations.contains(actuation::annotation::server_patch) ||
                      pod.metadata.annotations.contains(actuation::annotation::server_config);
-  for (const auto* list : {"/status/initContainerStatuses", "/status/containerStatuses"}) {
-    for (const boost::json::value& container : items_at(object, list)) {
-      const auto* count =
-          container.is_object() ? container.get_object().if_contains("restartCount") : nullptr;
-      if (count != nullptr && count->is_int64())
-        pod.restarts += static_cast<std::int32_t>(count->get_int64());
-    }
+  for (const auto* list : {&pod.status.init_container_statuses, &pod.status.container_statuses}) {
+    for (const auto& container : *list) pod.restarts += container.restart_count;
   }
   for (const auto& container : pod.status.init_container_statuses) {
     if (!container.ready && !container.state.waiting && !container.state.terminated)

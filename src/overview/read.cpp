@@ -34,7 +34,7 @@ class Survey {
     if (!failure_ && reach_.depth != Reach::Depth::names) co_await fill_pods();
     if (failure_) co_return Failure(*failure_);
     std::ranges::stable_sort(objects_.gaps, {}, &Gap::resource);
-    objects_.now = std::chrono::system_clock::now();
+    objects_.now = wall_now();
     co_return std::move(objects_);
   }
 

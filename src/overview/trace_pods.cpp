@@ -9,6 +9,8 @@
 #include "overview/trace.h"
 #include "workload/dual.h"
 #include "workload/marks.h"
+#include "api/dual_pods.h"
+#include "capacity/kinds.h"
 
 namespace drover::overview {
 namespace {
@@ -51,7 +53,7 @@ Finding claim_progress(const api::NodeClaim& claim) {
 const api::NodeClaim* claim_of_karpenter(const Index& index) {
   const auto& claims = index.objects->claims;
   const auto found = std::ranges::find_if(claims, [](const api::NodeClaim& claim) {
-    return !claim.metadata.labels.contains("drover.dev/nodepool") &&
+    return !claim.metadata.labels.contains(capacity::managed::keys::pool) &&
            !claim.metadata.deletion_timestamp &&
            !kube::is_true(claim.status.conditions, "Initialized");
   });
@@ -105,7 +107,7 @@ std::string restarts_text(const Pod& pod) {
 Finding refine(workload::Objection trouble, const models::ContainerStatus& container,
                const Pod& pod) {
   Finding found{State::failing, std::move(trouble.reason), std::move(trouble.message)};
-  const models::StateDetail waiting = container.state.waiting.value_or(models::StateDetail());
+  const api::ContainerPhase waiting = container.state.waiting.value_or(api::ContainerPhase());
   if (found.reason == "ImagePullFailed") {
     if (!waiting.message.empty()) found.message += ": " + waiting.message;
     return found;
@@ -189,7 +191,7 @@ Finding trace_requester(const Index& index, const Pod& pod) {
   for (const auto& error : status ? items_at(*status, "/Errors") : items_at({}, ""))
     said += fmt::format("{}{}", said.empty() ? "" : "; ", kube::string_at(error, ""));
   // Until it has failed, what it says may be only what it waits for.
-  if (!said.empty() && (!pod.annotation(workload::dual::replace_at).empty() ||
+  if (!said.empty() && (!pod.annotation(api::dual::replace_at).empty() ||
                         (!of_provider && age > pairing_patience)))
     return {State::failing, "ActuationFailed", said};
   if (of_provider && of_provider->state == State::starting) return *of_provider;

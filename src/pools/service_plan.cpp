@@ -14,9 +14,8 @@ using discovery::PoolShape;
 using Claimants = std::vector<const PoolShape*>;
 
 bool is_service_name(std::string_view name) {
-  const auto is_letter = [](char c) { return c >= 'a' && c <= 'z'; };
-  return !name.empty() && name.size() <= 63 && is_letter(name.front()) && name.back() != '-' &&
-         std::ranges::all_of(name, [&](char c) { return is_letter(c) || is_digit(c) || c == '-'; });
+  return !name.empty() && name.size() <= 63 && is_lower(name.front()) && name.back() != '-' &&
+         std::ranges::all_of(name, [&](char c) { return is_lower(c) || is_digit(c) || c == '-'; });
 }
 
 // Why no Service can stand for the reference, if none can.

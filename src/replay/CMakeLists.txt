@@ -1,4 +1,4 @@
-drover_library(replay USES net SOURCES
+drover_library(replay USES kube SOURCES
   answer.cpp
   player.cpp
   plot.cpp

@@ -5,20 +5,13 @@
 #include <boost/json.hpp>
 
 #include "base/text.h"
+#include "kube/json_text.h"
 
 namespace drover::replay {
 namespace {
 
-// Null for what is absent, so that paths need no checks along the way.
-const boost::json::value& at_path(const boost::json::value& root, std::string_view pointer) {
-  static const boost::json::value absent;
-  boost::system::error_code error;
-  const boost::json::value* found = root.find_pointer(pointer, error);
-  return found ? *found : absent;
-}
-
 std::optional<std::size_t> count_at(const boost::json::value& root, std::string_view pointer) {
-  const auto count = at_path(root, pointer).try_to_number<std::uint32_t>();
+  const auto count = kube::value_at(root, pointer).try_to_number<std::uint32_t>();
   return count ? std::optional<std::size_t>(*count) : std::nullopt;
 }
 
@@ -26,7 +19,7 @@ bool holds_output(const boost::json::value& choice) {
   constexpr std::string_view places[] = {"/text", "/delta/content", "/delta/reasoning",
                                          "/delta/reasoning_content", "/delta/tool_calls"};
   return std::ranges::any_of(places, [&](std::string_view place) {
-    const boost::json::value& value = at_path(choice, place);
+    const boost::json::value& value = kube::value_at(choice, place);
     return (value.is_string() && !value.get_string().empty()) ||
            (value.is_array() && !value.get_array().empty());
   });
@@ -70,18 +63,18 @@ Result<> AnswerReader::read_line(std::string_view line) {
   const boost::json::value event = boost::json::parse(  // A token may be half a character.
       data, error, {}, {.allow_invalid_utf8 = true, .allow_invalid_utf16 = true});
   if (error) return fail(Cause::malformed, "an event is not JSON: {}", data);
-  if (!at_path(event, "/error").is_null() || at_path(event, "/object") == "error") {
+  if (!kube::value_at(event, "/error").is_null() || kube::value_at(event, "/object") == "error") {
     return fail("{}", error_message(data));
   }
   if (const auto prompt_tokens = count_at(event, "/usage/prompt_tokens")) {
     usage_ = {*prompt_tokens, count_at(event, "/usage/completion_tokens").value_or(0),
               count_at(event, "/usage/prompt_tokens_details/cached_tokens")};
   }
-  return read_choice(at_path(event, "/choices/0"));
+  return read_choice(kube::value_at(event, "/choices/0"));
 }
 
 Result<> AnswerReader::read_choice(const boost::json::value& choice) {
-  const boost::json::string* reason = at_path(choice, "/finish_reason").if_string();
+  const boost::json::string* reason = kube::value_at(choice, "/finish_reason").if_string();
   if (reason && (*reason == "abort" || *reason == "error")) {
     return fail("the answer ended with the reason {}", std::string_view(*reason));
   }
@@ -95,7 +88,7 @@ std::string error_message(std::string_view body) {
   boost::system::error_code not_json;
   const boost::json::value parsed = boost::json::parse(body, not_json);
   for (const std::string_view place : {"/error/message", "/message", "/error", "/detail"}) {
-    if (const auto* message = at_path(parsed, place).if_string()) return std::string(*message);
+    if (const auto* message = kube::value_at(parsed, place).if_string()) return std::string(*message);
   }
   return std::string(trim(body));
 }

@@ -47,7 +47,7 @@ Result<Target> Target::at(std::string_view url, const TargetOptions& options) {
   }
   auto proxy = net::proxy_from_environment(*parsed, current_environment());
   if (!proxy) return Failure(proxy.error());
-  net::Origin origin{.address = parsed->address, .proxy = std::move(*proxy)};
+  net::Origin origin{.address = parsed->address, .proxy = net::shared(*proxy)};
   if (parsed->scheme == "https") {
     auto tls = net::TlsContext::client({.authority_pem = options.authority_pem});
     if (!tls) return Failure(tls.error());

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
-#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -16,6 +15,7 @@
 #include "routing/prefix_index.h"
 #include "routing/query.h"
 #include "routing/spare.h"
+#include "kube/labels.h"
 
 namespace drover::routing {
 
@@ -25,7 +25,7 @@ inline constexpr std::string_view role_label = "llm-d.ai/role";
 struct EndpointFacts {
   std::string id;          // namespace/pod-rank-N, as llm-d names it; the address without a pod.
   std::uint32_t rank = 0;  // The place of its port among the pool's.
-  std::map<std::string, std::string, std::less<>> labels;
+  kube::Labels labels;
 
   bool drained = false;  // It gets no new request.
   std::vector<std::string> drained_models;

@@ -7,19 +7,16 @@
 #include "artifacts/checksum.h"
 #include "base/text.h"
 #include "kube/json_text.h"
+#include "workload/marks.h"
 
 namespace drover::serve {
 namespace {
 
 namespace json = boost::json;
+namespace marks = workload::marks;
 
 // Its value is the namespace that was served from, since an OpenModel has none of its own.
 constexpr std::string_view written_for = "drover.dev/served-from";
-constexpr std::string_view served_name = "drover.dev/served-name";
-constexpr std::string_view lora_switch = "drover.dev/lora";
-constexpr std::string_view sleep_switch = "drover.dev/sleep";
-constexpr std::string_view token_secret = "drover.dev/token-secret";
-constexpr std::string_view tolerations = "drover.dev/tolerations";
 
 // Leaves room within 63 for a flavor's name.
 constexpr std::size_t longest_derived_name = 48;
@@ -28,7 +25,7 @@ constexpr std::size_t longest_served_name = 256;
 std::string as_dns_label(std::string_view text) {
   std::string label;
   for (const char c : text) {
-    if (is_digit(c) || (to_lower(c) >= 'a' && to_lower(c) <= 'z')) {
+    if (is_alphanumeric(c)) {
       label += to_lower(c);
     } else if (!label.empty() && !label.ends_with('-')) {
       label += '-';
@@ -84,8 +81,7 @@ void copy_keys(const json::object& from, json::object& to,
 template <class T>
 json::value normal_form(const json::object& object, std::string_view key) {
   const json::value whole = object;
-  boost::system::error_code absent;
-  const json::value* part = whole.find_pointer(fmt::format("/spec/{}", key), absent);
+  const json::value* part = kube::find_at(whole, fmt::format("/spec/{}", key));
   return kube::encode(part != nullptr ? kube::decode<T>(*part).value_or(T()) : T());
 }
 
@@ -128,12 +124,12 @@ Manifests manifests_for(const Model& model, const Choice& choice, const Naming& 
                 .playground = object_of(api::Playground::resource, naming, nullptr)};
 
   json::object& annotations = annotations_of(out.playground);
-  if (naming.served != naming.name) annotations[served_name] = naming.served;
-  if (wishes.lora) annotations[lora_switch] = "true";
-  if (wishes.sleeps) annotations[sleep_switch] = "true";
-  if (!extras.token_secret.empty()) annotations[token_secret] = extras.token_secret;
+  if (naming.served != naming.name) annotations[marks::served_name] = naming.served;
+  if (wishes.lora) annotations[marks::lora] = "true";
+  if (wishes.sleeps) annotations[marks::sleep] = "true";
+  if (!extras.token_secret.empty()) annotations[marks::token_secret] = extras.token_secret;
   if (choice.tolerates_gpu_taint) {
-    annotations[tolerations] = R"([{"key": "nvidia.com/gpu", "operator": "Exists"}])";
+    annotations[marks::tolerations] = R"([{"key": "nvidia.com/gpu", "operator": "Exists"}])";
   }
 
   api::RuntimeConfig config = choice.config;
@@ -187,11 +183,11 @@ Result<json::object> merged(const json::object& wanted, json::object stored, boo
   json::object ours = wanted;
   json::object& annotations = annotations_of(stored);
   copy_keys(annotations_of(ours), annotations,
-            {written_for, served_name, lora_switch, token_secret});
-  if (const json::value* tolerated = annotations_of(ours).if_contains(tolerations)) {
-    annotations.emplace(tolerations, *tolerated);  // Unless the user has written their own.
+            {written_for, marks::served_name, marks::lora, marks::token_secret});
+  if (const json::value* tolerated = annotations_of(ours).if_contains(marks::tolerations)) {
+    annotations.emplace(marks::tolerations, *tolerated);  // Unless the user has written their own.
   }
-  if (annotations_of(ours).contains(sleep_switch)) annotations[sleep_switch] = "true";
+  if (annotations_of(ours).contains(marks::sleep)) annotations[marks::sleep] = "true";
   if (kind == "Secret") {
     copy_keys(ours, stored, {"data"});
     return stored;

@@ -27,7 +27,7 @@ std::string name_of_path(std::string_view path) {
   stem = stem.substr(0, stem.rfind("-00001-of-"));
   std::string name;
   for (const char c : stem) {
-    if (is_digit(c) || (to_lower(c) >= 'a' && to_lower(c) <= 'z') || c == '.' || c == '_') {
+    if (is_alphanumeric(c) || c == '.' || c == '_') {
       name += c;
     } else if (!name.empty() && !name.ends_with('-')) {
       name += '-';

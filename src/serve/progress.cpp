@@ -4,7 +4,6 @@
 #include <array>
 
 #include "api/pod.h"
-#include "api/standby.h"
 #include "base/async.h"
 #include "base/plain_text.h"
 #include "base/text.h"
@@ -13,6 +12,7 @@
 #include "serve/manifests.h"
 #include "workload/marks.h"
 #include "workload/render.h"
+#include "api/dual_pods.h"
 
 namespace drover::serve {
 namespace {
@@ -158,7 +158,7 @@ Standing standing_of(const api::Playground& playground, std::span<const boost::j
     if (!pod || pod->metadata.deletion_timestamp) continue;
     // Of a replica that sleeps, the requester counts until it has a node, and then the provider.
     if (pod->is_requester && !pod->spec.node_name.empty()) continue;
-    if (pod->label(api::standby::sleeping_label) == "true") continue;
+    if (pod->label(api::dual::sleeping) == "true") continue;
     if (pod->is_requester || is_of_revision(object, revision)) {
       count_pod(*pod, census);
     } else if (!pod->has_ended()) {  // An evicted pod stays until its room is wanted.

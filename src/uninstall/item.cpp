@@ -11,16 +11,9 @@
 namespace drover::uninstall {
 namespace {
 
-const boost::json::value& part_of(const boost::json::value& object, std::string_view pointer) {
-  static const boost::json::value nothing;
-  boost::system::error_code absent;
-  const boost::json::value* found = object.find_pointer(pointer, absent);
-  return found != nullptr ? *found : nothing;
-}
-
 const boost::json::array& list_in(const boost::json::value& object, std::string_view pointer) {
   static const boost::json::array none;
-  const boost::json::array* found = part_of(object, pointer).if_array();
+  const boost::json::array* found = kube::value_at(object, pointer).if_array();
   return found != nullptr ? *found : none;
 }
 
@@ -38,7 +31,7 @@ void find_entries(std::vector<Item::Entry>& found, const boost::json::value& obj
 }  // namespace
 
 Result<Item> Item::read(const kube::Resource& resource, const boost::json::value& object) {
-  auto metadata = kube::decode<kube::ObjectMeta>(part_of(object, "/metadata"));
+  auto metadata = kube::decode<kube::ObjectMeta>(kube::value_at(object, "/metadata"));
   if (!metadata) return wrap(metadata.error(), resource.kind);
   metadata->annotations.erase("kubectl.kubernetes.io/last-applied-configuration");
   Item item{.resource = resource, .metadata = std::move(*metadata)};
@@ -46,7 +39,7 @@ Result<Item> Item::read(const kube::Resource& resource, const boost::json::value
   for (const boost::json::value& writer : list_in(object, "/metadata/managedFields")) {
     if (kube::string_at(writer, "/manager") != kube::ClientOptions().field_manager) continue;
     item.touched = true;
-    item.made |= part_of(writer, "/fieldsV1/f:spec/f:containers").is_object();
+    item.made |= kube::value_at(writer, "/fieldsV1/f:spec/f:containers").is_object();
   }
   for (const std::string pod : {"", "/spec/template", "/spec/leaderWorkerTemplate/leaderTemplate",
                                 "/spec/leaderWorkerTemplate/workerTemplate"})
@@ -59,7 +52,7 @@ Result<Item> Item::read(const kube::Resource& resource, const boost::json::value
   const std::string_view phase = kube::string_at(object, "/status/phase");
   item.has_ended = phase == "Succeeded" || phase == "Failed" ||
                    kube::string_at(object, "/status/state") == "Complete";
-  item.paused = part_of(object, "/spec/paused") == true;
+  item.paused = kube::value_at(object, "/spec/paused") == true;
   return item;
 }
 

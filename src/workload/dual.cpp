@@ -6,10 +6,10 @@
 #include <boost/json/serialize.hpp>
 #include <xxhash.h>
 
-#include "api/standby.h"
 #include "workload/json_edit.h"
 #include "workload/marks.h"
 #include "workload/runtimes.h"
+#include "api/dual_pods.h"
 
 namespace drover::workload {
 namespace {
@@ -98,8 +98,8 @@ json::object requester_container(const api::Resources& engine, const json::objec
     if (engine.requests.contains(name)) resources.requests[name] = engine.requests.at(name);
   }
   const json::object token{
-      {"name", "DROVER_ACTUATION_TOKEN"},
-      {"valueFrom", {{"secretKeyRef", {{"name", dual::token_secret}, {"key", "token"}}}}}};
+      {"name", api::dual::token_variable},
+      {"valueFrom", {{"secretKeyRef", {{"name", api::dual::token_secret}, {"key", "token"}}}}}};
   json::object container{{"name", dual_container},
                          {"image", site.image},
                          // With a tag of `latest` or none, each wake would ask the registry.
@@ -120,8 +120,8 @@ json::object requester_container(const api::Resources& engine, const json::objec
 
 void prefer_its_sleepers(json::object& spec, const std::string& engine) {
   json::object term{{"topologyKey", "kubernetes.io/hostname"}};
-  object_in(term, "labelSelector")["matchLabels"] = {{dual::engine, engine},
-                                                     {api::standby::sleeping_label, "true"}};
+  object_in(term, "labelSelector")["matchLabels"] = {{api::dual::engine, engine},
+                                                     {api::dual::sleeping, "true"}};
   array_in(object_in(object_in(spec, "affinity"), "podAffinity"),
            "preferredDuringSchedulingIgnoredDuringExecution")
       .push_back({{"weight", 100}, {"podAffinityTerm", std::move(term)}});
@@ -136,7 +136,7 @@ json::object provider_metadata(json::object metadata, const api::InferenceServic
     awake[key] = labels[key];
     labels.erase(key);
   }
-  object_in(metadata, "annotations")["drover.dev/awake-labels"] = json::serialize(awake);
+  object_in(metadata, "annotations")[api::dual::awake_labels] = json::serialize(awake);
   const kube::OwnerReference owner{api::InferenceService::resource.api_version(),
                                    std::string(api::InferenceService::resource.kind),
                                    service.metadata.name, service.metadata.uid, true};
@@ -202,7 +202,7 @@ Checked<json::object> split_spec(json::object& spec, std::int32_t port, const Si
   for (const char* field : shared_fields) {
     if (spec.contains(field)) own[field] = spec[field];
   }
-  array_in(spec, "tolerations").push_back({{"key", reserved_taint_key}, {"operator", "Exists"}});
+  array_in(spec, "tolerations").push_back({{"key", marks::reserved}, {"operator", "Exists"}});
   // What a cluster adds for a pod that asks for GPUs, which a provider does not.
   if (resources.limits.contains(nvidia_gpu)) {
     array_in(spec, "tolerations")
@@ -223,17 +223,17 @@ Checked<json::object> requester_for(json::object engine_pod, const api::Inferenc
   engine_pod["metadata"] = provider_metadata(metadata, service);
   const std::string whole = json::serialize(engine_pod);
   const std::string engine = fmt::format("{:016x}", XXH3_64bits(whole.data(), whole.size()));
-  object_in(object_in(engine_pod, "metadata"), "labels")[dual::engine] = engine;
+  object_in(object_in(engine_pod, "metadata"), "labels")[api::dual::engine] = engine;
 
   json::object labels;
   for (const std::string_view key : {marks::model, marks::family, marks::service})
     labels[key] = object_in(metadata, "labels")[key];
   metadata["labels"] = std::move(labels);
   json::object& annotations = object_in(metadata, "annotations");
-  annotations[dual::patch] = patch_text(std::move(engine_pod));
-  annotations["drover.dev/gpus-by-uuid"] = "true";
-  annotations[dual::engine] = engine;
-  if (wishes.sleep_level == 2) annotations["drover.dev/sleep-level"] = "2";
+  annotations[api::dual::patch] = patch_text(std::move(engine_pod));
+  annotations[api::dual::gpus_by_uuid] = "true";
+  annotations[api::dual::engine] = engine;
+  if (wishes.sleep_level == 2) annotations[api::dual::sleep_level] = "2";
   prefer_its_sleepers(*spec, engine);
   return json::object{{"metadata", std::move(metadata)}, {"spec", std::move(*spec)}};
 }

@@ -23,6 +23,14 @@ inline constexpr std::string_view group_size = "leaderworkerset.sigs.k8s.io/size
 inline constexpr std::string_view claimed_flavors = "llmaz.io/inference-service-flavors";
 inline constexpr std::string_view flavors = "drover.dev/flavors";
 
+// For `adapters`: a label of pods, and two annotations.
+inline constexpr std::string_view engine_port = "model.aibrix.ai/port";
+inline constexpr std::string_view sidecar_port = "drover.dev/sidecar-port";
+inline constexpr std::string_view adapter_slots = "drover.dev/adapter-slots";
+
+// The taint of the nodes that `capacity` buys.
+inline constexpr std::string_view reserved = "drover.dev/reserved";
+
 // The scheduling gate of a pod that waits for `capacity`.
 inline constexpr std::string_view gate = "drover.dev/capacity";
 
@@ -35,6 +43,14 @@ inline constexpr std::string_view move = "drover.dev/move";
 inline constexpr std::string_view move_wanted = "wanted";
 inline constexpr std::string_view move_to_better_flavor = "better-flavor";
 inline constexpr std::string_view move_to_consolidate = "consolidation";
+
+// What a Playground or a Service wishes for. `lora` is one of these too.
+inline constexpr std::string_view served_name = "drover.dev/served-name";
+inline constexpr std::string_view sleep = "drover.dev/sleep";
+inline constexpr std::string_view token_secret = "drover.dev/token-secret";
+inline constexpr std::string_view tolerations = "drover.dev/tolerations";
+// On a Playground, a Service, a job or a gate: Secrets for the images of its pods.
+inline constexpr std::string_view pull_secrets = "drover.dev/image-pull-secrets";
 
 inline constexpr std::string_view do_not_disrupt = "karpenter.sh/do-not-disrupt";
 

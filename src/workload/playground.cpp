@@ -176,9 +176,9 @@ json::object pod_for(const api::RuntimeConfig& config, const api::Preset& preset
     volumes.push_back(empty_dir("adapters"));
     array_in(runner, "volumeMounts").push_back(mount("adapters", adapters_dir, true));
     kube::ObjectMeta metadata{.annotations = lora->pod_annotations};
-    metadata.annotations["drover.dev/sidecar-port"] = std::to_string(sidecar_port);
+    metadata.annotations[marks::sidecar_port] = std::to_string(sidecar_port);
     metadata.labels = {{std::string(marks::lora), "true"},
-                       {"model.aibrix.ai/port", std::to_string(engine_port)}};
+                       {std::string(marks::engine_port), std::to_string(engine_port)}};
     pod["metadata"] = kube::encode(metadata);
   }
   json::object& spec = object_in(pod, "spec");

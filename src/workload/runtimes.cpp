@@ -4,6 +4,7 @@
 #include <array>
 
 #include "workload/render.h"
+#include "workload/marks.h"
 
 namespace drover::workload {
 namespace {
@@ -196,7 +197,7 @@ const LoraSwitch* lora_switch_for(const api::BackendRuntime& runtime) {
                                           "32"}};
   static const LoraSwitch llama{.command_prefix = launched({std::string(drover_program), "llama",
                                                             "--max-lora-rank", "64", "--"}),
-                                .pod_annotations = {{"drover.dev/adapter-slots", "256"}}};
+                                .pod_annotations = {{std::string(marks::adapter_slots), "256"}}};
   static const LoraSwitch llama_as_it_is{.pod_annotations = llama.pod_annotations};
 
   if (runs_program(runtime, "llama-server")) {

@@ -6,6 +6,7 @@
 #include "api/standby.h"
 #include "base/text.h"
 #include "base/yaml.h"
+#include "workload/marks.h"
 
 namespace drover::workload {
 namespace {
@@ -18,7 +19,7 @@ Result<> read_switch(std::string_view text, std::optional<bool>& to) {
 }
 
 Result<> read_object_name(std::string_view text, std::string& to) {
-  const auto is_plain = [](char c) { return is_digit(c) || (c >= 'a' && c <= 'z'); };
+  const auto is_plain = [](char c) { return is_digit(c) || is_lower(c); };
   // The text is not repeated: it may be a token that was pasted in place of its Secret's name.
   if (text.empty() || text.size() > 253 || !is_plain(text.front()) || !is_plain(text.back()) ||
       !std::ranges::all_of(text, [&](char c) { return is_plain(c) || c == '-' || c == '.'; })) {
@@ -134,21 +135,21 @@ struct WishReader {
 
 constexpr std::string_view skip_loader_key = "llmaz.io/skip-model-loader";
 constexpr WishReader wish_readers[] = {
-    {"drover.dev/tolerations", read_tolerations},
+    {marks::tolerations, read_tolerations},
     {"drover.dev/service-account", into<read_object_name, &Wishes::service_account>},
     {"drover.dev/priority-class", into<read_object_name, &Wishes::priority_class>},
-    {"drover.dev/image-pull-secrets", read_pull_secrets},
+    {marks::pull_secrets, read_pull_secrets},
     {"drover.dev/min-available", into<read_budget, &Wishes::min_available>},
     {"drover.dev/max-unavailable", into<read_budget, &Wishes::max_unavailable>},
-    {"drover.dev/token-secret", read_token_secret},
+    {marks::token_secret, read_token_secret},
     {"drover.dev/model-cache", into<read_switch, &Wishes::uses_cache>},
-    {"drover.dev/lora", into<read_switch, &Wishes::lora>},
-    {"drover.dev/served-name", read_served_name},
+    {marks::lora, into<read_switch, &Wishes::lora>},
+    {marks::served_name, read_served_name},
     {"drover.dev/flavor-deadline", into<read_time, &Wishes::flavor_deadline>},
     {"drover.dev/managed-capacity", into<read_switch, &Wishes::managed>},
     {"drover.dev/return-to-better-flavor", into<read_switch, &Wishes::returns>},
     {"drover.dev/restarted-at", read_restart},
-    {"drover.dev/sleep", into<read_switch, &Wishes::sleeps>},
+    {marks::sleep, into<read_switch, &Wishes::sleeps>},
     {"drover.dev/sleep-level", read_sleep_level},
     {"drover.dev/sleep-timeout", into<read_time, &Wishes::sleep_timeout>},
     {"drover.dev/idle-timeout", into<read_time, &Wishes::idle_timeout>},
@@ -179,7 +180,7 @@ Checked<Wishes> Wishes::read(const kube::Labels& annotations) {
 
 kube::Labels annotations_to_pass_on(const kube::Labels& annotations) {
   kube::Labels passed = annotations;
-  std::erase_if(passed, [](const auto& each) {
+  passed.erase_if([](const auto& each) {
     return each.first != skip_loader_key &&
            !std::ranges::contains(wish_readers, each.first, &WishReader::key);
   });

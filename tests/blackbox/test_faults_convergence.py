@@ -1,8 +1,7 @@
 """Every controller, through a proxy that misbehaves, ends where an undisturbed run does.
 
-All the trials run side by side, and each test waits for its own. DROVER_SEED gives other seeds and
-kills; `./dev bench faults` runs many more. They run under `./dev interop`, since some still fail
-now and then.
+The trials run side by side, and each test waits for its own. DROVER_SEED gives other seeds and
+kills; `./dev bench faults` runs many more.
 """
 
 import itertools
@@ -22,8 +21,7 @@ from harness.kueue import SimulatedKueue
 from bench.faults.run import SCENARIOS as BENCHED
 
 SEED = int(os.environ.get("DROVER_SEED", "1"))
-# Only in the benchmark: on a busy machine `moves` shows a fault that docs/capacity.md describes.
-TESTED = {name: each for name, each in SCENARIOS.items() if name != "moves"}
+SIDE_BY_SIDE = 10  # A trial mostly waits.
 FAMILIES = {
     "seed": lambda writes: Storm(SEED, writes),
     "kill": lambda writes: Weather(random.Random(SEED).randint(writes // 4, writes // 2)),
@@ -97,14 +95,13 @@ SABOTAGE = {
 @pytest.fixture(scope="module")
 def outcomes(bare_cluster, tmp_path_factory):
     """Futures, by a scenario and a family, or by a saboteur."""
-    count = len(TESTED) * (1 + len(FAMILIES)) + len(SABOTAGE) + 1
     with (
         SimulatedKueue(bare_cluster),
         Proxy(bare_cluster) as proxy,
-        ThreadPoolExecutor(count) as pool,
+        ThreadPoolExecutor(SIDE_BY_SIDE) as pool,
     ):
         trials = Trials(bare_cluster, proxy, tmp_path_factory.mktemp("faults"))
-        calm = {each: pool.submit(trials.undisturbed, each) for each in TESTED.values()}
+        calm = {each: pool.submit(trials.undisturbed, each) for each in SCENARIOS.values()}
 
         def trial(scenario, model, weather_for, **options):
             reference = calm[model].result()
@@ -113,7 +110,7 @@ def outcomes(bare_cluster, tmp_path_factory):
 
         futures = {
             (name, family): pool.submit(trial, scenario, scenario, weather_for)
-            for name, scenario in TESTED.items()
+            for name, scenario in SCENARIOS.items()
             for family, weather_for in FAMILIES.items()
         }
         for each in SABOTAGE:
@@ -123,23 +120,20 @@ def outcomes(bare_cluster, tmp_path_factory):
         yield futures
 
 
-@pytest.mark.interop
 @pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.parametrize("scenario", TESTED)
+@pytest.mark.parametrize("scenario", SCENARIOS)
 def test_it_ends_as_an_undisturbed_run_does(outcomes, scenario, family):
     outcome = outcomes[scenario, family].result()
     assert not outcome.failure, outcome.failure
     assert outcome.injected.total() > 0
 
 
-@pytest.mark.interop
 @pytest.mark.parametrize("saboteur", SABOTAGE, ids=lambda each: each.__name__)
 def test_the_oracle_notices(outcomes, saboteur):
     failure = outcomes[saboteur].result().failure
     assert SABOTAGE[saboteur] in failure and "Replay it with: ./dev bench faults" in failure
 
 
-@pytest.mark.interop
 def test_a_gate_does_not_act_on_a_status_that_it_has_replaced(outcomes):
     assert not outcomes[CarefulGate].result().failure
 

@@ -66,7 +66,10 @@ class MirrorReconciler {
  private:
   Task<ApiResult<>> converge(const Mirror& mirror) {
     const auto& configs = manager_->informer<ConfigMap>();
-    const auto copies = configs.controlled_by(mirror.metadata);
+    auto copies = configs.list(mirror.metadata.ns);
+    std::erase_if(copies, [&](const auto& each) {
+      return !is_controlled_by(each->metadata, mirror.metadata.uid);
+    });
     const MirrorPlan todo =
         plan(mirror, configs.get({mirror.metadata.ns, mirror.spec.source}).get(),
              copies.empty() ? nullptr : copies.front().get(), std::chrono::system_clock::now());

@@ -237,11 +237,6 @@ class Stage:
     def await_gone(self, name):
         eventually(lambda: not self.pods.find(name), what=f"the pod {name} to go")
 
-    def provider_of(self, requester):
-        """Once it is bound, whether or not it serves."""
-        bound = self.await_pod(requester, lambda pod: D + "dual" in labels(pod))
-        return self.pods.get(labels(bound)[D + "dual"])
-
     def await_served(self, name):
         """The requester's provider, once both are Ready and it has answered through the gateway."""
         requester = self.await_pod(name, lambda pod: is_ready(pod["status"]))

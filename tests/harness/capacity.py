@@ -19,7 +19,6 @@ from harness.models_team import SHORT_NAMES, Team, name_of
 from harness.pods import condition
 from harness.waiting import eventually
 
-LEDGER = "drover-capacity"
 _PATHS = {
     "claims": f"/apis/{KARPENTER}/nodeclaims",
     "nodepools": f"/apis/{KARPENTER}/nodepools",

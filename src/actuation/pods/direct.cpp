@@ -34,7 +34,7 @@ Result<json::object> read_patch(const kube::ObjectMeta& requester, const Seat& s
 }
 
 Result<ShapedPod> patch_base(const json::value& requester, kube::ObjectMeta metadata) {
-  metadata.labels.erase(std::string(label::dual));  // So that binding leaves the hash as it was.
+  metadata.labels.erase(label::dual);  // So that binding leaves the hash as it was.
   json::object pod;
   pod["metadata"] = kube::encode(kube::ObjectMeta{.ns = metadata.ns, .labels = metadata.labels});
   if (const auto* spec = requester.as_object().if_contains("spec")) pod["spec"] = *spec;

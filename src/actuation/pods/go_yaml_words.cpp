@@ -94,7 +94,7 @@ bool is_yaml_time(std::string_view text) {
 }
 
 bool counts_as_letter(char c) {
-  return (to_lower(c) >= 'a' && to_lower(c) <= 'z') || static_cast<unsigned char>(c) >= 0x80;
+  return is_letter(c) || static_cast<unsigned char>(c) >= 0x80;
 }
 
 // The digits at `from`, after those of `lead`, and where they end.

@@ -64,10 +64,10 @@ Result<json::object> hashed_pod(const api::LauncherConfig& config) {
       .annotations = given.metadata.annotations,
       .owner_references = {{api::LauncherConfig::resource.api_version(), "LauncherConfig",
                             config.metadata.name, config.metadata.uid, false, false}}};
-  metadata.labels[std::string(label::component)] = "launcher";
-  metadata.labels[std::string(label::launcher_config)] =
+  metadata.labels[label::component] = "launcher";
+  metadata.labels[label::launcher_config] =
       kube::label_value_for(config.metadata.name);
-  metadata.labels[std::string(label::sleeping)] = "true";
+  metadata.labels[label::sleeping] = "true";
   auto shaped = shape_pod(json::object{{"metadata", kube::encode(metadata)}, {"spec", given.spec}});
   if (!shaped) return Failure(shaped.error());
   if (!shaped->unknown.empty()) return fail("unknown field {}", shaped->unknown.begin()->second);

@@ -44,7 +44,7 @@ Result<FileSet> files_under(const std::filesystem::path& folder) {
 
 bool is_plain_name(std::string_view name) {
   const auto plain = [](char c) {
-    return is_digit(c) || (to_lower(c) >= 'a' && to_lower(c) <= 'z') || c == '.' || c == '_' ||
+    return is_alphanumeric(c) || c == '.' || c == '_' ||
            c == '-';
   };
   return !name.empty() && name.size() <= 240 && name != "." && name != ".." &&

@@ -16,8 +16,7 @@ constexpr std::size_t max_answer_bytes = 256U << 20U;
 constexpr std::size_t max_idle_connections = 256;
 
 const boost::json::array* array_at(const boost::json::value& value, std::string_view pointer) {
-  boost::system::error_code missing;
-  const boost::json::value* found = value.find_pointer(pointer, missing);
+  const boost::json::value* found = kube::find_at(value, pointer);
   return found == nullptr ? nullptr : found->if_array();
 }
 

@@ -186,8 +186,7 @@ Task<Result<>> OciPush::list_as_referrer(boost::json::object descriptor) {
     co_return Registry::refusal(*answer);
   }
   const boost::json::value earlier = kube::parse_json(answer->body).value_or(nullptr);
-  boost::system::error_code missing;
-  const boost::json::value* listed = earlier.find_pointer("/manifests", missing);
+  const boost::json::value* listed = kube::find_at(earlier, "/manifests");
   boost::json::array manifests;
   if (listed != nullptr && listed->is_array()) manifests = listed->get_array();
   descriptor["artifactType"] = oci_artifact_type;

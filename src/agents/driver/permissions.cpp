@@ -9,6 +9,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "base/yaml.h"
+#include "api/eval_switches.h"
 
 namespace drover::driver {
 namespace {
@@ -125,13 +126,11 @@ class TaskInspector {
 }  // namespace
 
 Environment harness_environment(Environment environment, const Options& options) {
-  for (const char* name :
-       {"HF_DATASETS_OFFLINE", "HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE", "HF_EVALUATE_OFFLINE"}) {
+  for (const char* name : api::offline_switches) {
     if (!options.allow_online) environment[name] = "1";
   }
   if (!options.allow_online) environment["UNITXT_USE_ONLY_LOCAL_CATALOGS"] = "True";
-  for (const char* name :
-       {"TRUST_REMOTE_CODE", "HF_DATASETS_TRUST_REMOTE_CODE", "HF_ALLOW_CODE_EVAL"}) {
+  for (const char* name : api::code_switches) {
     environment[name] = options.allow_code ? "1" : "0";
   }
   environment["UNITXT_ALLOW_UNVERIFIED_CODE"] = options.allow_code ? "True" : "False";

@@ -23,12 +23,6 @@ std::string_view registry_key(std::string_view name) {
   return name == "index.docker.io" || name == "registry-1.docker.io" ? "docker.io" : name;
 }
 
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  std::ranges::transform(lower, lower.begin(), to_lower);
-  return lower;
-}
-
 std::string basic_authorization(const Login& login) {
   return login.user.empty() ? "" : "Basic " + base64_encode(login.user + ':' + login.password);
 }

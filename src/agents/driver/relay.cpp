@@ -32,8 +32,7 @@ net::Headers relayed_headers(const net::Head& head) {
 
 bool holds(const boost::json::value& value, std::string_view pointer,
            const boost::json::value& wanted) {
-  boost::system::error_code missing;
-  const boost::json::value* found = value.find_pointer(pointer, missing);
+  const boost::json::value* found = kube::find_at(value, pointer);
   return found != nullptr && *found == wanted;
 }
 

@@ -30,7 +30,7 @@ Result<net::Origin> origin_of(const net::Url& url, const Trust& trust,
                               const Environment& environment) {
   auto proxy = net::proxy_from_environment(url, environment);
   if (!proxy) return Failure(proxy.error());
-  net::Origin origin{.address = url.address, .proxy = std::move(*proxy)};
+  net::Origin origin{.address = url.address, .proxy = net::shared(*proxy)};
   if (url.scheme != "https") return origin;
   auto tls = trust.context();
   if (!tls) return Failure(tls.error());

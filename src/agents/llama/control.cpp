@@ -81,7 +81,7 @@ Task<net::Response> metrics_route(Supervisor& supervisor) {
   for (const auto& [name, adapter] : supervisor.adapters()) {
     if (adapter->requests > 0) running.push_back(name);
   }
-  const auto time = std::chrono::system_clock::now().time_since_epoch();
+  const auto time = wall_now().time_since_epoch();
   response.body =
       with_amounts_added(page->body, amounts) + adapter_gauge(running, to_seconds(time));
   if (supervisor.may_sleep()) response.body += sleep_gauge(0);

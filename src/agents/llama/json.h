@@ -5,6 +5,7 @@
 #include <boost/json.hpp>
 
 #include "engine/lora_json.h"
+#include "kube/json_text.h"
 
 // Look-ups in JSON of unknown shape. What is missing reads as null or as empty.
 namespace drover::agents::llama {
@@ -12,13 +13,7 @@ namespace drover::agents::llama {
 namespace json = boost::json;
 
 using engine::json_or_null;
-
-inline const json::value& value_at(const json::value& root, std::string_view pointer) {
-  static const json::value absent;
-  boost::system::error_code ignored;
-  const json::value* found = root.find_pointer(pointer, ignored);
-  return found != nullptr ? *found : absent;
-}
+using kube::value_at;
 
 inline std::string_view text_at(const json::value& root, std::string_view pointer) {
   return engine::text_of(value_at(root, pointer));

@@ -33,7 +33,7 @@ std::string_view between(std::string_view start, std::string_view name, std::str
 }
 
 std::uint64_t nanoseconds_now() {
-  return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
+  return std::chrono::nanoseconds(wall_now().time_since_epoch()).count();
 }
 
 }  // namespace

@@ -20,17 +20,9 @@ constexpr std::size_t longest_secret = 1U << 20U;
 constexpr std::size_t most_secret_keys = 256;
 
 bool is_plain_name(std::string_view name) {
-  const auto is_alphanumeric = [](char c) {
-    return is_digit(c) || (to_lower(c) >= 'a' && to_lower(c) <= 'z');
-  };
   return !name.empty() && name.size() <= longest_name && is_alphanumeric(name.front()) &&
          std::ranges::all_of(
-             name, [&](char c) { return is_alphanumeric(c) || c == '-' || c == '_' || c == '.'; });
-}
-
-std::string in_lower_case(std::string text) {
-  std::ranges::transform(text, text.begin(), to_lower);
-  return text;
+             name, [](char c) { return is_alphanumeric(c) || c == '-' || c == '_' || c == '.'; });
 }
 
 Failure not_plain(std::string_view field) {
@@ -160,9 +152,9 @@ LoraResult<artifacts::Credentials> credentials_for(const Order& order,
     return refuse(Kind::denied, "credentials_secret: {}", credentials.error().message);
   // Stores read a key in any letter case.
   std::set<std::string> overridden;
-  for (const auto& [name, value] : order.config) overridden.insert(in_lower_case(name));
+  for (const auto& [name, value] : order.config) overridden.insert(lower_case(name));
   std::erase_if(*credentials,
-                [&](const auto& entry) { return overridden.contains(in_lower_case(entry.first)); });
+                [&](const auto& entry) { return overridden.contains(lower_case(entry.first)); });
   credentials->insert(order.config.begin(), order.config.end());
   return std::move(*credentials);
 }

@@ -209,8 +209,7 @@ bool resembles(std::string_view given, std::string_view known) {
 
 bool is_plain_name(std::string_view text) {
   return text.size() <= 253 && std::ranges::all_of(text, [](char c) {
-           const bool is_letter = to_lower(c) >= 'a' && to_lower(c) <= 'z';
-           return is_letter || is_digit(c) || c == '-' || c == '.' || c == '_';
+           return is_alphanumeric(c) || c == '-' || c == '.' || c == '_';
          });
 }
 

@@ -157,7 +157,6 @@ std::optional<std::string_view> YamlScanner::key(bool in_flow) {
 
 std::string_view YamlScanner::anchor_name() {
   const std::size_t start = at_;
-  const auto is_letter = [](char c) { return to_lower(c) >= 'a' && to_lower(c) <= 'z'; };
   while (is_letter(peek()) || is_digit(peek()) || peek() == '_' || peek() == '-') ++at_;
   expect(at_ > start && is_blank(0));
   return text_.substr(start, at_ - start);

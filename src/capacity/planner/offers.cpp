@@ -227,8 +227,8 @@ const std::string* Offer::label(std::string_view key) const {
 
 kube::Labels Offer::labels() const {
   kube::Labels all = bought().labels;
-  all.try_emplace(std::string(instance_type_key), instance->name);
-  all.insert(added->begin(), added->end());
+  all.emplace(instance_type_key, instance->name);
+  all.add(*added);
   return all;
 }
 

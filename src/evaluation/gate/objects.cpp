@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "routing/prompt.h"
+#include "workload/marks.h"
 
 namespace drover::gate {
 namespace {
@@ -42,7 +43,7 @@ api::LMEvalJob job_for(const api::QualityGate& gate, const std::string& model) {
   }
   for (const auto key :
        {api::eval_marks::timeout, api::eval_marks::retries, api::eval_marks::resume,
-        std::string_view("drover.dev/image-pull-secrets")}) {
+        workload::marks::pull_secrets}) {
     if (const auto value = kube::value_of(gate.metadata.annotations, key); !value.empty())
       job.metadata.annotations.emplace(key, value);
   }

@@ -9,13 +9,8 @@ namespace {
 
 using enum api::GatePhase;
 
-bool has_succeeded(const Side& side) {
-  return side.status.state == api::eval_state::complete &&
-         side.status.reason == api::eval_reason::succeeded;
-}
-
 std::string progress_of(const Side& side) {
-  if (has_succeeded(side)) return "done";
+  if (side.status.has_succeeded()) return "done";
   if (side.status.state == api::eval_state::running && !side.status.progress_bars.empty())
     return side.status.progress_bars.back().percent;
   return side.status.message.empty() ? "starting" : side.status.message;
@@ -94,13 +89,13 @@ class GatePlanner {
       return;
     }
     for (const Side* side : {&seen_->candidate, &seen_->baseline}) {
-      if (side->status.state != api::eval_state::complete || has_succeeded(*side)) continue;
+      if (side->status.state != api::eval_state::complete || side->status.has_succeeded()) continue;
       say_unjudged(failed, "EvaluationFailed",
                    fmt::format("delete the LMEvalJob {} to try again; it ended with: {}",
                                side->name, side->status.message));
       return;
     }
-    if (!has_succeeded(seen_->baseline) || !has_succeeded(seen_->candidate)) {
+    if (!seen_->baseline.status.has_succeeded() || !seen_->candidate.status.has_succeeded()) {
       say_unjudged(
           evaluating, "Evaluating",
           fmt::format("{}: {}; {}: {}", seen_->gate.baseline(), progress_of(seen_->baseline),

@@ -8,11 +8,6 @@ namespace {
 // Nothing that is watched changes when a CRD or a right arrives.
 constexpr Duration retry_when_obstructed = 10s;
 
-bool has_scores(const api::LMEvalJob& job) {
-  return job.status.state == api::eval_state::complete &&
-         job.status.reason == api::eval_reason::succeeded;
-}
-
 std::string run_of(const api::LMEvalJob& job) {
   return fmt::format("{} {}", job.metadata.uid,
                      format_timestamp(job.status.complete_time.value_or(WallTime())));
@@ -23,7 +18,7 @@ boost::json::value without_status(boost::json::value object) {
   return object;
 }
 
-bool is_refusal(const kube::ApiError& error) {
+bool is_obstacle(const kube::ApiError& error) {
   return std::ranges::contains(std::array{400, 403, 404, 413, 422}, error.code);
 }
 
@@ -110,7 +105,7 @@ Task<kube::ApiResult<kube::Next>> Reconciler::reconcile(kube::Key key) {
   if (done) done = co_await write_jobs(gate, trial);
   if (gate.status != stored->status)
     co_await own_writes_.past(key, stored->metadata.resource_version);
-  if (!done && !is_refusal(done.error())) co_return kube::ApiFailure(done.error());
+  if (!done && !is_obstacle(done.error())) co_return kube::ApiFailure(done.error());
 
   auto& refusal = memories_[key].refusal;
   if (refusal.has_value() == done.has_value()) controller_.wake(key);
@@ -125,10 +120,10 @@ Task<kube::ApiResult<>> Reconciler::read_scores(const api::QualityGate& gate, co
   std::set<std::string> runs;
   for (const api::LMEvalJob* wanted : {&trial.baseline, &trial.candidate}) {
     const auto job = jobs_->get(kube::key_of(*wanted));
-    if (!job || !has_scores(*job) || known.contains(*runs.insert(run_of(*job)).first)) continue;
+    if (!job || !job->status.has_succeeded() || known.contains(*runs.insert(run_of(*job)).first)) continue;
     const auto whole = co_await manager_->client().get<api::LMEvalJob>(kube::key_of(*job));
     if (!whole) co_return kube::ApiFailure(whole.error());
-    if (has_scores(*whole) && run_of(*whole) == run_of(*job))
+    if (whole->status.has_succeeded() && run_of(*whole) == run_of(*job))
       known[run_of(*job)] = api::read_scores(whole->status.results);
   }
   std::erase_if(known, [&](const auto& entry) { return !runs.contains(entry.first); });
@@ -138,11 +133,11 @@ Task<kube::ApiResult<>> Reconciler::read_scores(const api::QualityGate& gate, co
 Side Reconciler::side_of(const api::QualityGate& gate, const api::LMEvalJob& wanted) {
   Side side{.name = wanted.metadata.name};
   const auto job = jobs_->get(kube::key_of(wanted));
-  if (!job || job->metadata.deletion_timestamp || !is_child_of(job->metadata, gate)) return side;
+  if (!job || job->metadata.deletion_timestamp || !is_controlled_by(job->metadata, gate.metadata.uid)) return side;
   const auto& known = memories_[kube::key_of(gate)].scores;
   const auto scores = known.find(run_of(*job));
   // If it has only just ended, the next pass reads them.
-  if (has_scores(*job) && scores == known.end()) return side;
+  if (job->status.has_succeeded() && scores == known.end()) return side;
   side.status = job->status;
   if (scores != known.end()) side.scores = scores->second;
   return side;
@@ -170,7 +165,7 @@ Observed Reconciler::observe(const api::QualityGate& gate, const Trial& trial) {
             return memory.refusal;
           }),
       .rewrite_is_current = has_current_rewrite(gate),
-      .now = std::chrono::system_clock::now()};
+      .now = wall_now()};
   const std::string token = watch_token(gate);
   if (std::exchange(memory.token, token) != token) memory.recent = {};
   if (token.empty()) return seen;
@@ -224,7 +219,7 @@ Task<kube::ApiResult<>> Reconciler::write_jobs(const api::QualityGate& gate, con
     const std::string& name = job->metadata.name;
     const bool is_wanted =
         (name == gate.status.baseline_job || name == gate.status.candidate_job) && !are_diverted;
-    if (is_wanted || !is_child_of(job->metadata, gate) || job->metadata.deletion_timestamp)
+    if (is_wanted || !is_controlled_by(job->metadata, gate.metadata.uid) || job->metadata.deletion_timestamp)
       continue;
     const auto removed = co_await client.remove(kube::ref(*job));
     if (!removed && !removed.error().not_found()) co_return removed;

@@ -21,7 +21,7 @@ template <class Rewrite>
 std::optional<Obstacle> diversion(const kube::Store<Rewrite>& rewrites,
                                   const api::QualityGate& gate, const std::string& pool) {
   for (const auto& rewrite : rewrites.list(gate.metadata.ns)) {
-    if (is_child_of(rewrite->metadata, gate)) continue;
+    if (is_controlled_by(rewrite->metadata, gate.metadata.uid)) continue;
     for (const std::string& name : {gate.spec.model, gate.baseline(), gate.spec.candidate}) {
       const auto takes_it = [&](const api::RewriteRule& rule) {
         return diverts(rule, name, rewrite->spec.pool_ref.name == pool);
@@ -41,10 +41,6 @@ auto seniority(const api::QualityGate& gate) {
 
 }  // namespace
 
-bool is_child_of(const kube::ObjectMeta& child, const api::QualityGate& gate) {
-  const kube::OwnerReference* owner = kube::controller_of(child);
-  return owner != nullptr && owner->uid == gate.metadata.uid;
-}
 
 std::string Surroundings::pool_for(const api::QualityGate& gate) const {
   const std::string& ns = gate.metadata.ns;
@@ -76,7 +72,7 @@ std::string Surroundings::weights_of(const api::QualityGate& gate) const {
 std::shared_ptr<const api::InferenceModelRewrite> Surroundings::rewrite_of(
     const api::QualityGate& gate) const {
   auto found = rewrites.get(kube::key_of(gate));
-  return found && is_child_of(found->metadata, gate) ? found : nullptr;
+  return found && is_controlled_by(found->metadata, gate.metadata.uid) ? found : nullptr;
 }
 
 std::optional<Obstacle> Surroundings::obstacle_to(const api::QualityGate& gate) const {

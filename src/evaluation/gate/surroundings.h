@@ -34,6 +34,5 @@ struct Surroundings {
   const kube::Store<api::ExperimentalRewrite>& experimental_rewrites;
 };
 
-bool is_child_of(const kube::ObjectMeta& child, const api::QualityGate& gate);
 
 }  // namespace drover::gate

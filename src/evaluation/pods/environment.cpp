@@ -2,16 +2,12 @@
 
 #include "evaluation/pods/parts.h"
 #include "workload/json_edit.h"
+#include "api/eval_switches.h"
 
 namespace drover::evaluation::pods {
 namespace {
 
 using workload::variable;
-
-constexpr auto offline_switches = std::to_array<std::string_view>(
-    {"HF_DATASETS_OFFLINE", "HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE", "HF_EVALUATE_OFFLINE"});
-constexpr auto code_switches = std::to_array<std::string_view>(
-    {"TRUST_REMOTE_CODE", "HF_DATASETS_TRUST_REMOTE_CODE", "HF_ALLOW_CODE_EVAL"});
 
 // Each can make the harness load a file of the job's choosing, which could then undo the others.
 constexpr auto code_loaders = std::to_array<std::string_view>(
@@ -57,11 +53,11 @@ void add_registry_variables(json::array& env, const api::OciOutput& oci, std::st
 json::array fixed_variables(const Recipe& recipe) {
   const api::EvalSpec& spec = recipe.job.spec;
   json::array env{variable("HF_HUB_DISABLE_TELEMETRY", "1"), variable("DO_NOT_TRACK", "1")};
-  for (const std::string_view name : code_switches)
+  for (const std::string_view name : api::code_switches)
     env.push_back(variable(name, recipe.runs_code() ? "1" : "0"));
   env.push_back(variable("UNITXT_ALLOW_UNVERIFIED_CODE", recipe.runs_code() ? "True" : "False"));
   if (!recipe.online()) {
-    for (const std::string_view name : offline_switches) env.push_back(variable(name, "1"));
+    for (const std::string_view name : api::offline_switches) env.push_back(variable(name, "1"));
     env.push_back(variable("UNITXT_USE_ONLY_LOCAL_CATALOGS", "True"));
   }
   if (spec.offline && spec.offline->storage.s3)
@@ -79,7 +75,7 @@ json::array environment_for(const Recipe& recipe, std::vector<std::string>& igno
   for (const json::value each : recipe.job.spec.pod.container.env) {
     const std::string_view name = kube::string_at(each, "/name");
     if (const json::object* ours = workload::find_entry(fixed, name);
-        ours != nullptr || std::ranges::contains(offline_switches, name)) {
+        ours != nullptr || std::ranges::contains(api::offline_switches, name)) {
       if (ours == nullptr || each != *ours)
         ignored.push_back(fmt::format("the variable {} is not the job's to set", name));
     } else if (!recipe.runs_code() && std::ranges::contains(code_loaders, name)) {

@@ -68,7 +68,7 @@ kube::ObjectMeta child_metadata(const api::LMEvalJob& job, std::string_view name
 kube::ObjectMeta pod_metadata(const Recipe& recipe, std::vector<std::string>& ignored) {
   const kube::ObjectMeta& job = recipe.job.metadata;
   kube::ObjectMeta pod = child_metadata(recipe.job, job.name);
-  pod.labels.merge(passed_on(job.labels, "label", ignored));
+  pod.labels.add(passed_on(job.labels, "label", ignored));
   for (const kube::LabelSelector& each : recipe.seen.engine_selectors)
     evade(each, pod.labels, ignored);
   pod.annotations = passed_on(job.annotations, "annotation", ignored);

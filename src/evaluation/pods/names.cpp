@@ -8,7 +8,7 @@ namespace drover::evaluation {
 
 bool pods::is_made_of(std::string_view text, std::string_view others) {
   return std::ranges::all_of(text, [&](char c) {
-    return is_digit(c) || (to_lower(c) >= 'a' && to_lower(c) <= 'z') || others.contains(c);
+    return is_alphanumeric(c) || others.contains(c);
   });
 }
 

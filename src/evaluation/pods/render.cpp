@@ -4,6 +4,7 @@
 #include "evaluation/pods/parts.h"
 #include "workload/json_edit.h"
 #include "workload/loading.h"
+#include "workload/marks.h"
 
 namespace drover::evaluation {
 namespace {
@@ -97,7 +98,7 @@ json::object pod_spec(const pods::Recipe& recipe, pods::Storage storage,
   if (given.side_cars.empty()) spec["automountServiceAccountToken"] = false;
   if (given.affinity) spec["affinity"] = *given.affinity;
   const auto secrets =
-      kube::value_of(recipe.job.metadata.annotations, "drover.dev/image-pull-secrets");
+      kube::value_of(recipe.job.metadata.annotations, workload::marks::pull_secrets);
   for (const std::string_view name : split(secrets, ',')) {
     if (!trim(name).empty())
       workload::array_in(spec, "imagePullSecrets").push_back(json::object{{"name", trim(name)}});

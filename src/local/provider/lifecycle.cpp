@@ -33,9 +33,9 @@ std::string as_amounts(const api::ResourceList& resources, std::int32_t devices_
 
 void declare_size(api::Node& node, const api::NodeClaim& claim, std::int32_t devices_for_each) {
   kube::Labels& annotations = node.metadata.annotations;
-  annotations[std::string(local::capacity_annotation)] =
+  annotations[local::capacity_annotation] =
       as_amounts(claim.status.capacity, devices_for_each);
-  annotations[std::string(local::allocatable_annotation)] =
+  annotations[local::allocatable_annotation] =
       as_amounts(claim.status.allocatable, devices_for_each);
 }
 
@@ -182,7 +182,7 @@ class ClaimLife {
     const kube::ObjectMeta& owner = claim_->metadata;
     for (const auto& [key, value] : owner.labels) node.metadata.labels[key] = value;
     node.metadata.labels["karpenter.sh/registered"] = "true";
-    node.metadata.annotations.insert(owner.annotations.begin(), owner.annotations.end());
+    node.metadata.annotations.add(owner.annotations);
     node.metadata.owner_references = {{.api_version = api::NodeClaim::resource.api_version(),
                                        .kind = std::string(api::NodeClaim::resource.kind),
                                        .name = owner.name,
@@ -202,15 +202,15 @@ class ClaimLife {
       return has_taint(claim_->spec.startup_taints, taint) && !has_taint(fault_.taints, taint);
     });
     declare_size(node, *claim_, fault_.gpu_missing ? 0 : fault_.time_slices);
-    node.metadata.annotations[std::string(stage_annotation)] =
+    node.metadata.annotations[stage_annotation] =
         fault_.late_labels.empty() ? "done" : "set-up";
     return node;
   }
 
   api::Node labelled() const {
     api::Node node = *seen_->node;
-    node.metadata.labels.insert(fault_.late_labels.begin(), fault_.late_labels.end());
-    node.metadata.annotations[std::string(stage_annotation)] = "done";
+    node.metadata.labels.add(fault_.late_labels);
+    node.metadata.annotations[stage_annotation] = "done";
     return node;
   }
 

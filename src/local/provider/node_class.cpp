@@ -55,7 +55,7 @@ Fault faults_of(const kube::Labels& machine, std::span<const Fault> faults) {
     all.setup_delay = std::max(all.setup_delay, fault.setup_delay);
     all.label_delay = std::max(all.label_delay, fault.label_delay);
     all.taints.insert(all.taints.end(), fault.taints.begin(), fault.taints.end());
-    all.late_labels.insert(fault.late_labels.begin(), fault.late_labels.end());
+    all.late_labels.add(fault.late_labels);
     all.time_slices = std::max(all.time_slices, fault.time_slices);
     all.overhead.insert(fault.overhead.begin(), fault.overhead.end());
   }

@@ -97,7 +97,7 @@ class Provider {
     Observed seen{.claim = &claim,
                   .node = node,
                   .faults = std::move(faults),
-                  .time = std::chrono::system_clock::now()};
+                  .time = wall_now()};
     const std::string& class_name = claim.spec.node_class_ref.name;
     if (!claim.status.provider_id.empty()) return seen;
 

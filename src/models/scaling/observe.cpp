@@ -9,6 +9,7 @@
 #include "workload/dual.h"
 #include "workload/marks.h"
 #include "workload/wishes.h"
+#include "api/dual_pods.h"
 
 namespace drover::models::scaling {
 namespace {
@@ -17,7 +18,7 @@ namespace {
 constexpr Duration overstay = 10s;
 
 Gpus gpus_of(const Pod& pod) {
-  const auto ids = split(kube::value_of(pod.metadata.annotations, workload::dual::gpus), ',');
+  const auto ids = split(kube::value_of(pod.metadata.annotations, api::dual::gpus), ',');
   return {ids.begin(), ids.end()};
 }
 
@@ -31,7 +32,7 @@ bool is_refused_for_room(const Pod& pod) {
 
 std::optional<Seat::State> state_of(const Pod& pod) {
   if (const auto& deadline = pod.metadata.deletion_timestamp) {
-    const bool overstays = *deadline + overstay < std::chrono::system_clock::now();
+    const bool overstays = *deadline + overstay < wall_now();
     if (pod.spec.node_name.empty() || overstays) return std::nullopt;
     return Seat::State::leaving;
   }

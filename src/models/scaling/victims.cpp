@@ -6,22 +6,14 @@
 
 #include "api/node_fit.h"
 #include "workload/dual.h"
+#include "workload/marks.h"
 
 namespace drover::models::scaling {
 namespace {
 
-void add_room(api::ResourceList& to, const api::ResourceList& amounts, std::int64_t sign = 1) {
-  for (const auto& [name, amount] : amounts) to[name] = to[name] + amount * sign;
-}
-
-Quantity amount_in(const api::ResourceList& list, std::string_view name) {
-  const auto found = list.find(name);
-  return found == list.end() ? Quantity() : found->second;
-}
-
 bool has_room(const api::ResourceList& free, const api::ResourceList& requests) {
   return std::ranges::all_of(requests, [&](const auto& each) {
-    return each.second == Quantity() || each.second <= amount_in(free, each.first);
+    return each.second == Quantity() || each.second <= api::amount_of(free, each.first);
   });
 }
 
@@ -29,8 +21,8 @@ bool has_room(const api::ResourceList& free, const api::ResourceList& requests) 
 bool would_help(const Seat& seat, const api::ResourceList& free, const api::ResourceList& wanted) {
   if (has_room(free, wanted)) return has_devices(seat.requests) == has_devices(wanted);
   return std::ranges::any_of(wanted, [&](const auto& each) {
-    return each.second > amount_in(free, each.first) &&
-           amount_in(seat.requests, each.first) > Quantity();
+    return each.second > api::amount_of(free, each.first) &&
+           api::amount_of(seat.requests, each.first) > Quantity();
   });
 }
 
@@ -45,7 +37,7 @@ bool is_over_a_sleeper(const Seat& seat, const Model& waiter) {
 // Managed capacity adds the toleration when it lets a pod go.
 bool may_run_on(api::SchedulingSpec rules, const api::Node& node) {
   if (!rules.scheduling_gates.empty())
-    rules.tolerations.push_back({std::string(workload::reserved_taint_key), "Exists"});
+    rules.tolerations.push_back({std::string(workload::marks::reserved), "Exists"});
   return api::node_obstacle(rules, node).empty();
 }
 
@@ -62,14 +54,14 @@ Room::Room(const Observed& seen, const Histories& histories,
     : histories_(&histories), stubborn_(&stubborn), now_(seen.now) {
   for (auto& [name, machine] : seen.machines()) {
     api::ResourceList free = machine.node->status.allocatable;
-    add_room(free, machine.taken, -1);
+    api::add_amounts(free, machine.taken, -1);
     places_.emplace(name, Place{name, std::move(machine), std::move(free)});
   }
   for (const Model& model : seen.models) {
     for (const Seat& seat : model.seats) {
       const auto place = places_.find(seat.node);
       if (place == places_.end()) continue;
-      add_room(place->second.free, seat.requests, -1);
+      api::add_amounts(place->second.free, seat.requests, -1);
       Place& quota = places_[quota_of(model)];
       quota.name = quota_of(model);
       for (Place* each : {&place->second, &quota})
@@ -90,9 +82,9 @@ void Room::promise(const std::string& node, const api::ResourceList& requests,
   if (found == places_.end() || !found->second.machine.node) return;
   Place& place = found->second;
   for (const Victim& each : place.seats) {
-    if (seats.contains(each.seat->pod.uid)) add_room(place.free, each.seat->requests);
+    if (seats.contains(each.seat->pod.uid)) api::add_amounts(place.free, each.seat->requests);
   }
-  add_room(place.free, requests, -1);
+  api::add_amounts(place.free, requests, -1);
 }
 
 bool Room::is_overbooked(const std::string& node, const api::ResourceList& requests) const {
@@ -157,7 +149,7 @@ std::optional<Clearing> Room::clear(const Place& place, const Model& waiter,
   const auto earlier = history.let_downs.find(place.name);
   if (earlier != history.let_downs.end() && now_ < earlier->second.until) {
     if (earlier->second.count > 1) return std::nullopt;
-    add_room(free, earlier->second.hidden, -1);
+    api::add_amounts(free, earlier->second.hidden, -1);
   }
   if (!history.was_let_down && has_room(free, refused.requests) &&
       now_ < place.machine.freed + settling) {
@@ -172,7 +164,7 @@ std::optional<Clearing> Room::clear(const Place& place, const Model& waiter,
         continue;
       each.grounds = Grounds::turn_over;
     }
-    add_room(free, each.seat->requests);
+    api::add_amounts(free, each.seat->requests);
     clearing.victims.push_back(each);
     clearing.grounds = std::max(clearing.grounds, each.grounds);
     if (has_room(free, refused.requests)) return clearing;

@@ -127,7 +127,7 @@ std::string header_name_in(const Settings& settings, std::string_view otherwise)
   std::string name(trim(settings.text("header", otherwise)));
   std::ranges::transform(name, name.begin(), to_lower);
   const auto fits = [](char c) {
-    return is_digit(c) || (c >= 'a' && c <= 'z') || std::string_view("-_.").contains(c);
+    return is_digit(c) || is_lower(c) || std::string_view("-_.").contains(c);
   };
   if (name.empty() || !std::ranges::all_of(name, fits))
     settings.refuse("header", "must be the name of a header");

@@ -123,8 +123,8 @@ std::vector<std::string> Settings::texts(std::string_view key) const {
   return all;
 }
 
-std::map<std::string, std::string, std::less<>> Settings::text_map(std::string_view key) const {
-  std::map<std::string, std::string, std::less<>> all;
+kube::Labels Settings::text_map(std::string_view key) const {
+  kube::Labels all;
   const Settings pairs = section(key);
   if (!pairs.present()) return all;
   for (const json::key_value_pair& member : *std::exchange(pairs.section_->object, nullptr))

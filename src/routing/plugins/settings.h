@@ -14,6 +14,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "kube/labels.h"
 
 namespace drover::routing::plugins {
 
@@ -71,7 +72,7 @@ class Settings {
   std::string text(std::string_view key, std::string_view otherwise = {}) const;
   std::string required_text(std::string_view key) const;
   std::vector<std::string> texts(std::string_view key) const;
-  std::map<std::string, std::string, std::less<>> text_map(std::string_view key) const;
+  kube::Labels text_map(std::string_view key) const;
 
   bool flag(std::string_view key, bool otherwise) const;
   double number(std::string_view key, double otherwise, Range range = {}) const;

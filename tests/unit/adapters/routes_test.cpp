@@ -21,7 +21,7 @@ class AdapterRoutes : public testing::Test {
                                        std::make_shared<const std::vector<engine::Model>>(listed)});
     }
     const kube::Labels labels;
-    book.apply_to(pools, {std::vector(pods.size(), &labels)});
+    book.apply_to(pools, std::array{std::vector(pods.size(), &labels)});
     return build_table(pools, {});
   }
 

@@ -38,7 +38,7 @@ class Scene {
   }
 
   void store(const api::ServingRecord& record) {
-    adapter.metadata.annotations[std::string(api::serving_key)] = record.text();
+    adapter.metadata.annotations[api::serving_key] = record.text();
   }
 
   template <class Change>
@@ -64,7 +64,7 @@ class Scene {
     return std::move(*this);
   }
   Scene on_demand(routing::Demand requests) && {
-    adapter.metadata.annotations[std::string(api::on_demand_key)] = "true";
+    adapter.metadata.annotations[api::on_demand_key] = "true";
     demand = requests;
     return std::move(*this);
   }

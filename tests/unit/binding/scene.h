@@ -18,7 +18,7 @@ inline Pod running_pod(const std::string& name) {
   Pod pod{.metadata = {.name = name, .ns = "team", .uid = name}, .spec = {.node_name = "node"}};
   pod.status = {.phase = "Running", .pod_ip = "::1", .conditions = {{"Ready", "True"}}};
   pod.status.container_statuses = {
-      {.name = std::string(main_container), .state = {.running = ContainerPhase()}}};
+      {.name = std::string(main_container), .state = {.running = api::ContainerPhase()}}};
   pod.device_count = 8;
   pod.engine_port = 8000;
   return pod;
@@ -106,7 +106,7 @@ struct Made {
   }
   Made exited(int code) const {
     return pod([&](Pod& it) {
-      it.status.container_statuses[0].state = {.terminated = ContainerPhase{.exit_code = code}};
+      it.status.container_statuses[0].state = {.terminated = api::ContainerPhase{.exit_code = code}};
     });
   }
   Made restarted() const {

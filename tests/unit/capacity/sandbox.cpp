@@ -184,14 +184,14 @@ void Sandbox::launch(const api::NodeClaim& claim) {
       const bool is_probe = !purchase_of(claim).probe.empty();
       if (!std::ranges::all_of(claim.spec.requirements,
                                [&](const auto& each) { return each.matches(offering.labels); }) ||
-          (is_probe && amount_of(claim.spec.resources.requests, "nvidia.com/gpu") >
+          (is_probe && api::amount_of(claim.spec.resources.requests, "nvidia.com/gpu") >
                            type.capacity.at("nvidia.com/gpu")))
         continue;
       int& left = stock.try_emplace(offering_key(offering.labels), 1000).first->second;
       if (left == 0) continue;
       --left;
       api::NodeClaim launched = claim;
-      launched.metadata.labels.insert(offering.labels.begin(), offering.labels.end());
+      launched.metadata.labels.add(offering.labels);
       launched.status = {"sim://" + name, name, type.capacity, type.allocatable};
       for (const char* step : {"Launched", "Registered", "Initialized"})
         launched.status.conditions.push_back(

@@ -56,7 +56,6 @@ TEST_F(Configs, ComeFromTheFirstSourceThatIsThere) {
 TEST_F(Configs, InAPodUseItsAccountAndNamespace) {
   enter_pod();
   const Config config = must(load_config(sources));
-  EXPECT_TRUE(config.in_cluster);
   EXPECT_EQ(config.server.address.text(), "[fd00::1]:443");
   EXPECT_EQ(config.token.file, scratch.root / "account/token");
   EXPECT_EQ(config.authority.file, scratch.root / "account/ca.crt");

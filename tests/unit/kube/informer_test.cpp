@@ -186,7 +186,7 @@ RC_GTEST_PROP(Stores, KeepIndexesAndSubscribersEqualToTheirContent, ()) {
     if (step == 0) store.put(thing);
     if (step == 1) store.cache().erase(key_of(thing));
     if (step == 2)
-      store.cache().replace({{key_of(thing), AnyObject::of(std::make_shared<const Thing>(thing))}});
+      store.cache().replace({AnyObject::of(std::make_shared<const Thing>(thing))});
   }
   for (const auto& [key, thing] : mirror) RC_ASSERT(store.get(key) == thing);
   RC_ASSERT(store.list("x").size() + store.list("xy").size() == store.size());

@@ -14,7 +14,7 @@ struct Upgraded {
     if (build == Build::sleeping) service->metadata.annotations["drover.dev/sleep"] = "true";
     seen.site.image = "old";
     *workload = planned();
-    pod->metadata.annotations[std::string(revision_key)] = workload->revision;
+    pod->metadata.annotations[revision_key] = workload->revision;
     seen.children = {workload};
     seen.pods = {pod};
     seen.site.image = "new";
@@ -48,7 +48,7 @@ spec:
 };
 
 ContainerStatus unpullable(std::string_view name) {
-  return {.name = std::string(name), .state = {.waiting = StateDetail{"ImagePullBackOff"}}};
+  return {.name = std::string(name), .state = {.waiting = api::ContainerPhase{"ImagePullBackOff"}}};
 }
 
 TEST(DroversImage, AloneItChangesNoWorkload) {

@@ -53,7 +53,7 @@ void World::edit_runner(std::string_view field, const boost::json::value& value)
 }
 
 void World::mark_first_pod(std::string_view move) {
-  pods_.begin()->second.pod.metadata.annotations[std::string(workload::marks::move)] = move;
+  pods_.begin()->second.pod.metadata.annotations[workload::marks::move] = move;
 }
 
 void World::delete_first_pod() {
@@ -79,7 +79,7 @@ void World::create_pod(const Workload& workload, std::int32_t group) {
   metadata.name = metadata.uid = fmt::format("pod-{:04}", ++created_);
   metadata.creation_timestamp = now_;
   if (workload.child.resource == kinds::leader_worker_set)
-    metadata.labels[std::string(workload::marks::group_index)] = std::to_string(group);
+    metadata.labels[workload::marks::group_index] = std::to_string(group);
   made.pod.status.conditions = {{"PodScheduled", "False", "Unschedulable", "no room", 0, now_}};
   pods_.emplace(metadata.name, made);
 }
@@ -145,7 +145,7 @@ void World::schedule() {
       each.pod.status.container_statuses = {
           {.name = "model-runner",
            .ready = !crashes,
-           .last_state = {.terminated = StateDetail{.exit_code = 1}}}};
+           .last_state = {.terminated = api::ContainerPhase{.exit_code = 1}}}};
     } else if (int& left = room[flavor_of(each.pod)]; left > 0 && !each.is_too_big) {
       --left;
       each.pod.spec.node_name = "node";
@@ -171,7 +171,7 @@ void World::step(std::size_t writes) {
   };
   if (plan.setbacks && may_write()) annotate(std::string(setbacks_key), *plan.setbacks);
   for (const auto& [pod, key, value] : plan.marks) {
-    if (may_write()) pods_.at(pod.key.name).pod.metadata.annotations[std::string(key)] = value;
+    if (may_write()) pods_.at(pod.key.name).pod.metadata.annotations[key] = value;
   }
   for (const Desired& object : plan.objects) {
     if (may_write()) store(object);

@@ -84,7 +84,7 @@ class Tunnel : public testing::Test {
     Listener listener = must(Listener::open({"127.0.0.1", 0}));
     Origin proxied{.address = {"engine.test", 443},
                    .tls = origin.tls,
-                   .proxy = must(parse_proxy(prefix + listener.address().text())),
+                   .proxy = shared(must(parse_proxy(prefix + listener.address().text()))),
                    .proxy_tls = origin.tls};
     tasks.spawn(Listener::accept_forever(std::move(listener), [this, prefix, replies](Fd socket) {
       tasks.spawn(play_proxy(std::move(socket), prefix.starts_with("https"), replies));

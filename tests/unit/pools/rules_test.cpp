@@ -138,7 +138,7 @@ api::Pod serving_pod() {
 }
 
 discovery::Pool pool_among(const Resources& resources, const api::Pod& pod) {
-  return describe_pool(resources.resolved().pools.at("p"), {std::make_shared<const api::Pod>(pod)});
+  return describe_pool(resources.resolved().pools.at("p"), {&pod});
 }
 
 Texts members_of(const discovery::Pool& pool) {

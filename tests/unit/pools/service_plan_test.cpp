@@ -91,7 +91,7 @@ TEST(ServicePlan, WritesOnlyWhatIsOursAndDiffers) {
        {one}},
       {"another installation's",
        pool(),
-       changed_service([](auto& s) { s.metadata.labels.begin()->second = "other"; }),
+       changed_service([](auto& s) { s.metadata.labels[routers_label] = "other"; }),
        {},
        {one}},
       {"ours, overwritten by a user's",

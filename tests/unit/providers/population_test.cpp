@@ -50,9 +50,9 @@ class Scene {
         must(kube::decode<kube::ObjectMeta>(recipe().pod_for(given.node, "h").at("metadata")));
     pod.metadata.name = given.name;
     pod.metadata.creation_timestamp = noon - given.age;
-    if (given.bound) pod.metadata.annotations[std::string(annotation::requester)] = "uid name";
-    if (given.stale) pod.metadata.annotations[std::string(annotation::template_hash)] = "old";
-    if (given.labelled_stuck) pod.metadata.labels[std::string(label::stuck)] = "true";
+    if (given.bound) pod.metadata.annotations[annotation::requester] = "uid name";
+    if (given.stale) pod.metadata.annotations[annotation::template_hash] = "old";
+    if (given.labelled_stuck) pod.metadata.labels[label::stuck] = "true";
     if (given.terminating) pod.metadata.deletion_timestamp = noon;
     if (given.scheduled) pod.spec.node_name = given.node;
     pod.status.phase = given.phase;
