@@ -7,9 +7,9 @@
 #include <string_view>
 #include <vector>
 
+#include "api/container_status.h"
 #include "api/scheduling.h"
 #include "kube/informer.h"
-#include "api/container_status.h"
 
 // Requesters and providers, as the dual-pods controller and the populator see them.
 namespace drover::actuation {

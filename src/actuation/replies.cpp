@@ -12,8 +12,7 @@ namespace {
 // It goes into an annotation and a variable, where commas and some words mean more.
 bool is_gpu_name(std::string_view name) {
   const auto is_plain = [](char c) {
-    return is_alphanumeric(c) ||
-           std::string_view("-_/:.").contains(c);
+    return is_alphanumeric(c) || std::string_view("-_/:.").contains(c);
   };
   return !name.empty() && name.size() <= 128 && std::ranges::all_of(name, is_plain) &&
          name != "all";

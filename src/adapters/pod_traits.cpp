@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "api/dual_pods.h"
 #include "base/text.h"
 #include "engine/scraping.h"
-#include "api/dual_pods.h"
 #include "workload/marks.h"
 
 namespace drover::adapters {
@@ -52,9 +52,9 @@ std::optional<PodTraits> traits_of(const api::Pod& pod) {
   const auto annotation = [&](std::string_view key) {
     return kube::value_of(metadata.annotations, key);
   };
-  const auto port =
-      first_number({kube::value_of(metadata.labels, workload::marks::engine_port), engine.flag("--port")},
-                   default_engine_port);
+  const auto port = first_number(
+      {kube::value_of(metadata.labels, workload::marks::engine_port), engine.flag("--port")},
+      default_engine_port);
   PodTraits traits{.engine = {pod.status.pod_ip, port},
                    .labelled_sglang = engine::is_labelled_sglang(metadata.labels)};
   if (!net::SocketAddress::from_numeric(traits.engine)) return std::nullopt;
@@ -66,7 +66,8 @@ std::optional<PodTraits> traits_of(const api::Pod& pod) {
         traits.sidecar = found;
     }
   }
-  traits.sidecar_port = first_number({annotation(workload::marks::sidecar_port)}, traits.sidecar_port);
+  traits.sidecar_port =
+      first_number({annotation(workload::marks::sidecar_port)}, traits.sidecar_port);
 
   traits.default_rank =
       engine.flag("--enable-lora") && !engine.flag("--max-lora-rank") && !engine.flag("--config");

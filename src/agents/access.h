@@ -3,9 +3,9 @@
 #include <string>
 #include <string_view>
 
+#include "api/dual_pods.h"
 #include "base/error.h"
 #include "net/head.h"
-#include "api/dual_pods.h"
 
 // Who may reach a requester or a launcher.
 namespace drover::agents {

@@ -56,8 +56,7 @@ void adapt_to_tos(BucketAccess& access) {
 
 // A dot would not match the certificate, and the oldest buckets have names that DNS cannot hold.
 bool fits_host_name(std::string_view name) {
-  return std::ranges::all_of(
-      name, [](char c) { return is_digit(c) || is_lower(c) || c == '-'; });
+  return std::ranges::all_of(name, [](char c) { return is_digit(c) || is_lower(c) || c == '-'; });
 }
 
 }  // namespace
@@ -65,11 +64,7 @@ bool fits_host_name(std::string_view name) {
 bool is_region(std::string_view text) {
   return !text.empty() && text.size() < 64 &&
          std::ranges::all_of(
-             text,
-             [](char c) {
-               return is_alphanumeric(c) || c == '-' ||
-                      c == '_';
-             });
+             text, [](char c) { return is_alphanumeric(c) || c == '-' || c == '_'; });
 }
 
 Outcome<BucketAccess> BucketAccess::of(const Download& job) {

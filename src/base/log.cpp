@@ -43,9 +43,8 @@ std::string json_line(Level level, std::string_view message, Fields fields) {
 }
 
 std::string text_line(Level level, std::string_view message, Fields fields) {
-  std::string line =
-      fmt::format("{} {:5} {}", format_timestamp(wall_now(), 3),
-                  level_names.at(std::to_underlying(level)), message);
+  std::string line = fmt::format("{} {:5} {}", format_timestamp(wall_now(), 3),
+                                 level_names.at(std::to_underlying(level)), message);
   // Values keep their JSON quoting, so that users' text cannot forge a line.
   for (const Field& field : fields) {
     line += fmt::format(" {}={}", field.key, boost::json::serialize(field.value));

@@ -2,11 +2,11 @@
 
 #include <set>
 
+#include "api/namespace.h"
 #include "api/open_model.h"
 #include "capacity/ledger.h"
 #include "capacity/settings.h"
 #include "kube/events.h"
-#include "api/namespace.h"
 
 // One pass over the whole cluster, as a pure function.
 namespace drover::capacity::managed {

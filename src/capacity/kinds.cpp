@@ -1,7 +1,7 @@
 #include "capacity/kinds.h"
 
-#include "workload/marks.h"
 #include "base/interner.h"
+#include "workload/marks.h"
 
 namespace drover::capacity::managed {
 

@@ -45,9 +45,7 @@ Task<> Leader::run() {
     const WallTime next = co_await pass();
     if (!failed_) pause.reset();
     const Duration left =
-        failed_
-            ? pause.next()
-            : std::chrono::ceil<std::chrono::milliseconds>(next - wall_now());
+        failed_ ? pause.next() : std::chrono::ceil<std::chrono::milliseconds>(next - wall_now());
     // However busy the cluster, deciding takes a fifth of a core at most, unless pods are waiting.
     co_await watches_->until_due(now() + 4 * thought_, now() + left);
   }
@@ -135,8 +133,7 @@ Task<WallTime> Leader::pass() {
   for (std::size_t i = 0; i < std::min(writes.size(), writes_at_once); ++i)
     workers.spawn(work(writes));
   co_await workers.join();
-  co_return decision.writes.size() > writes_per_pass ? wall_now()
-                                                     : decision.next_pass;
+  co_return decision.writes.size() > writes_per_pass ? wall_now() : decision.next_pass;
 }
 
 Task<> Leader::work(std::deque<Write>& writes) {
@@ -153,8 +150,7 @@ Task<> Leader::work(std::deque<Write>& writes) {
     }
     failed_ = true;
     if (const kube::ApiError& error = done.error(); !error.not_found() && !error.conflict()) {
-      if (error.code != 0)
-        note_outcome(memory_, write, error.message, wall_now());
+      if (error.code != 0) note_outcome(memory_, write, error.message, wall_now());
       metrics_->write_errors.Increment();
       log::warn("a write failed", {{"kind", write.target.resource.kind},
                                    {"name", write.target.key.text()},

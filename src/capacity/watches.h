@@ -1,8 +1,8 @@
 #pragma once
 
+#include "api/namespace.h"
 #include "capacity/decide.h"
 #include "kube/manager.h"
-#include "api/namespace.h"
 
 namespace drover::capacity::managed {
 

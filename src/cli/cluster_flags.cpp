@@ -53,7 +53,9 @@ Result<serve::Cluster> ClusterFlags::find() const {
   const std::filesystem::path named = !sources.kubeconfig.empty()
                                           ? sources.kubeconfig.native()
                                           : environment_variable("KUBECONFIG").value_or("");
-  const auto running = cluster_running_in(named.empty() ? cluster_dir("").value_or("") : std::filesystem::absolute(named).parent_path());
+  const auto running =
+      cluster_running_in(named.empty() ? cluster_dir("").value_or("")
+                                       : std::filesystem::absolute(named).parent_path());
   if (running && named.empty() && sources.context.empty()) return *running;
 
   const auto config = kube::load_config(sources);

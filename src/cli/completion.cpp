@@ -222,10 +222,8 @@ std::optional<Candidates> candidates_for(const Typed& typed, const std::string& 
 
 // Bash puts a candidate on the command line as it is, and a served name can be any text.
 bool is_harmless_word(std::string_view word) {
-  return std::ranges::all_of(word, [](char c) {
-    return is_alphanumeric(c) ||
-           std::string_view("-_./:@+,=").contains(c);
-  });
+  return std::ranges::all_of(
+      word, [](char c) { return is_alphanumeric(c) || std::string_view("-_./:@+,=").contains(c); });
 }
 
 // The first line is "files" or "words". Each further one has a word, a tab and its meaning.

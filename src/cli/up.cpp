@@ -7,11 +7,11 @@
 #include "base/async.h"
 #include "base/files.h"
 #include "base/log.h"
+#include "cli/cluster_flags.h"
 #include "cli/commands.h"
 #include "local/agent.h"
 #include "local/cluster.h"
 #include "local/keeper.h"
-#include "cli/cluster_flags.h"
 
 namespace drover::cli {
 namespace {

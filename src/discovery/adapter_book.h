@@ -42,7 +42,7 @@ class AdapterBook {
 
   static void hide_managed(routing::PoolView& pool, const Entries& entries);
   static void offer(Entries& entries, std::span<routing::PoolView> pools,
- std::span<const PodLabels> labels);
+                    std::span<const PodLabels> labels);
 
   std::map<std::string, Entries> namespaces_;
 };

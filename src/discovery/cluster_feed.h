@@ -51,7 +51,7 @@ class ClusterFeed {
   std::optional<Catalog> catalog_;
   std::optional<AdapterFeed> adapters_;
   std::map<std::string, std::shared_ptr<const Resolution>> adopted_;  // By namespace.
-  kube::SelectorIndex<PoolShape> shapes_;  // Those of `adopted_`.
+  kube::SelectorIndex<PoolShape> shapes_;                             // Those of `adopted_`.
   kube::LabelIndex<api::Pod> labelled_;
   std::set<std::string> changed_namespaces_;
   std::set<kube::Key> changed_pools_;

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "discovery/replica_drains.h"
 #include "api/dual_pods.h"
+#include "discovery/replica_drains.h"
 
 namespace drover::discovery {
 namespace {
@@ -57,8 +57,7 @@ void add_members(const PoolShape& shape, const api::Pod& pod, Pool& to) {
 
 }  // namespace
 
-Pool describe_pool(const Resolution::Served& pool,
-                   const std::vector<const api::Pod*>& pods) {
+Pool describe_pool(const Resolution::Served& pool, const std::vector<const api::Pod*>& pods) {
   const PoolShape& shape = pool.shape;
   Pool described{.ns = shape.ref.key.ns,
                  .name = shape.ref.key.name,

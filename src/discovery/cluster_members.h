@@ -10,7 +10,6 @@
 namespace drover::discovery {
 
 // A pool with its rules, and the endpoints that it has among these pods.
-Pool describe_pool(const Resolution::Served& pool,
-                   const std::vector<const api::Pod*>& pods);
+Pool describe_pool(const Resolution::Served& pool, const std::vector<const api::Pod*>& pods);
 
 }  // namespace drover::discovery

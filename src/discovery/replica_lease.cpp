@@ -208,14 +208,13 @@ Task<> ReplicaLease::wait_for_news(const ReplicaReport& written, Instant heartbe
 Task<kube::ApiResult<>> ReplicaLease::renew(const ReplicaReport& report) {
   const std::string marker(replica_key);
   const auto seconds = std::chrono::ceil<std::chrono::seconds>(options_.duration).count();
-  const kube::Lease lease{
-      .metadata = {.name = key_.name,
-                   .ns = key_.ns,
-                   .labels = {{marker, "true"}},
-                   .annotations = {{marker, format_report(report)}}},
-      .spec = {.holder_identity = identity_,
-               .lease_duration_seconds = static_cast<std::int32_t>(seconds),
-               .renew_time = kube::MicroTime{wall_now()}}};
+  const kube::Lease lease{.metadata = {.name = key_.name,
+                                       .ns = key_.ns,
+                                       .labels = {{marker, "true"}},
+                                       .annotations = {{marker, format_report(report)}}},
+                          .spec = {.holder_identity = identity_,
+                                   .lease_duration_seconds = static_cast<std::int32_t>(seconds),
+                                   .renew_time = kube::MicroTime{wall_now()}}};
   // Others start counting when they see this write, which is later.
   const Instant expiry = now() + options_.duration * 2 / 3;
   const bool might_have_existed = std::exchange(may_exist_, true);

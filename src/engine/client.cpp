@@ -17,7 +17,8 @@ Client::Client(net::Origin origin, const std::string& api_key, const Scraping& s
       cache_tokens_(scraping.cache_tokens) {
   if (scraping.port != 0) origin.address.port = scraping.port;
   if (scraping.tls) origin.tls = scraping.tls;
-  if (scraping.port != 0 || scraping.tls) metrics_http_ = std::make_unique<net::HttpClient>(std::move(origin), one_connection);
+  if (scraping.port != 0 || scraping.tls)
+    metrics_http_ = std::make_unique<net::HttpClient>(std::move(origin), one_connection);
   if (!api_key.empty()) headers_.emplace_back("Authorization", "Bearer " + api_key);
 }
 

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "engine/lora_secrets.h"
-#include "net/client.h"
 #include "kube/labels.h"
+#include "net/client.h"
 
 // The routes that load and unload LoRA adapters, and what their replies mean.
 namespace drover::engine {
@@ -66,7 +66,7 @@ struct Delivery {
   std::string name;
   std::string url;  // A path goes to the engine as it is.
   kube::Labels credentials;
-  kube::Labels config;  // The adapter's `additionalConfig`.
+  kube::Labels config;         // The adapter's `additionalConfig`.
   std::uint32_t max_rank = 0;  // If not 0, our sidecar sends no higher rank to the engine.
 };
 

@@ -9,8 +9,8 @@
 
 #include "base/clock.h"
 #include "engine/dialect.h"
-#include "net/tls.h"
 #include "kube/labels.h"
+#include "net/tls.h"
 
 namespace drover::engine {
 

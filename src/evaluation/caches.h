@@ -4,12 +4,12 @@
 #include "api/config_map.h"
 #include "api/inference_pool.h"
 #include "api/model_adapter.h"
+#include "api/namespace.h"
 #include "api/playground.h"
 #include "evaluation/kinds.h"
 #include "evaluation/options.h"
 #include "evaluation/pods/render.h"
 #include "kube/manager.h"
-#include "api/namespace.h"
 
 namespace drover::evaluation {
 

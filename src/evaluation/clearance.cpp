@@ -91,9 +91,8 @@ void Rival::note(const kube::Lease* before, const kube::Lease* after) {
     expiries_.erase(kube::key_of(*before));
   } else {
     const kube::LeaseSpec& spec = after->spec;
-    const bool is_stale =
-        before == nullptr && spec.renew_time &&
-        spec.renew_time->time + certainly_stale < wall_now();
+    const bool is_stale = before == nullptr && spec.renew_time &&
+                          spec.renew_time->time + certainly_stale < wall_now();
     const auto duration =
         std::chrono::seconds(std::clamp(spec.lease_duration_seconds.value_or(15), 1, 300));
     if (!is_stale) expiries_[kube::key_of(*after)] = now() + duration * lease_durations_of_silence;

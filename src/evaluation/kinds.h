@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
+#include "api/container_status.h"
 #include "kube/conditions.h"
 #include "kube/meta.h"
-#include "api/container_status.h"
 
 // As much of the built-in kinds as this controller reads.
 namespace drover::evaluation {

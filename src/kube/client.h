@@ -43,8 +43,8 @@ struct DeleteOptions {
 
 struct ClientOptions {
   std::string field_manager = "drover";
-  bool strict_fields = false;  // The server refuses unknown fields rather than drop them.
-  Duration timeout = 30s;      // For each attempt at a request.
+  bool strict_fields = false;   // The server refuses unknown fields rather than drop them.
+  Duration timeout = 30s;       // For each attempt at a request.
   std::size_t page_size = 200;  // Every informer holds one page as it starts.
 };
 

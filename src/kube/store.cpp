@@ -55,7 +55,8 @@ void Cache::replace(Objects objects) {
     kept.insert(kept.end(), std::move(node));
   }
   objects_ = std::move(kept);
-  for (const auto& [before, after] : changes) reindex((after ? after : before).key(), before, after);
+  for (const auto& [before, after] : changes)
+    reindex((after ? after : before).key(), before, after);
   for (const auto& [before, after] : changes) notify(before, after);
 }
 

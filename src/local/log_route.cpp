@@ -75,8 +75,7 @@ LogDecoder::Options log_options(const net::Head& request) {
       .timestamps = request.query("timestamps") == "true",
       .byte_limit = count_in(request, "limitBytes").value_or(LogDecoder::no_limit)};
   if (const auto seconds = count_in(request, "sinceSeconds")) {
-    options.since =
-        wall_now() - spec_seconds(static_cast<std::int64_t>(*seconds));
+    options.since = wall_now() - spec_seconds(static_cast<std::int64_t>(*seconds));
   }
   return options;
 }

@@ -117,13 +117,12 @@ Task<Result<>> NodeTender::store_status(const Node& node, Tended& tended) {
 Task<Result<>> NodeTender::send_heartbeat(const Node& node, Tended& tended) {
   if (now() < tended.next_heartbeat) co_return Result<>();
   const kube::ObjectMeta& owner = node.metadata;
-  const kube::Lease lease{
-      .metadata = {.name = owner.name,
-                   .ns = "kube-node-lease",
-                   .owner_references = {{"v1", "Node", owner.name, owner.uid}}},
-      .spec = {.holder_identity = owner.name,
-               .lease_duration_seconds = lease_seconds,
-               .renew_time = kube::MicroTime{wall_now()}}};
+  const kube::Lease lease{.metadata = {.name = owner.name,
+                                       .ns = "kube-node-lease",
+                                       .owner_references = {{"v1", "Node", owner.name, owner.uid}}},
+                          .spec = {.holder_identity = owner.name,
+                                   .lease_duration_seconds = lease_seconds,
+                                   .renew_time = kube::MicroTime{wall_now()}}};
   const auto renewed = co_await host_->api.client().apply(lease);
   if (!renewed) co_return Failure(renewed.error());
   tended.next_heartbeat = now() + heartbeat_period;

@@ -114,9 +114,7 @@ BOOST_DESCRIBE_STRUCT(Pod, (), (metadata, spec, status))
 inline constexpr const char* node_ip = "127.0.0.1";
 
 // Status keeps whole seconds, so only such a time equals its stored copy.
-inline WallTime status_time() {
-  return std::chrono::floor<std::chrono::seconds>(wall_now());
-}
+inline WallTime status_time() { return std::chrono::floor<std::chrono::seconds>(wall_now()); }
 
 }  // namespace drover::local
 

@@ -170,8 +170,7 @@ class Supervisor {
   }
 
   void note(std::string_view text) {
-    journal_.append(
-        fmt::format("{} {}\n", format_timestamp(wall_now(), 3), text));
+    journal_.append(fmt::format("{} {}\n", format_timestamp(wall_now(), 3), text));
   }
 
   Layout layout_;

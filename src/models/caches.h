@@ -3,11 +3,11 @@
 #include <list>
 
 #include "api/config_map.h"
+#include "api/namespace.h"
 #include "api/node.h"
 #include "kube/catch_up.h"
 #include "kube/manager.h"
 #include "models/plan.h"
-#include "api/namespace.h"
 
 namespace drover::models {
 

@@ -51,16 +51,16 @@ Result<Child> Child::read(const kube::Resource& resource, const boost::json::val
                       workload::most_replicas + 1);
   };
   const auto generation = static_cast<std::uint64_t>(metadata->generation);
-  return Child{
-      .resource = resource,
-      .metadata = std::move(*metadata),
-      .edition = generation > 0 ? generation : hash_of(kube::value_at(object, "/spec")),
-      .replicas = count("/spec/replicas"),
-      .ready = count("/status/readyReplicas"),
-      .spares_no_replica = kube::value_at(object, "/spec/strategy/rollingUpdate/maxUnavailable") == 0,
-      .revision = revision_in(template_in(object)),
-      .image = std::string(workload::site_image_in(template_in(object))),
-      .refusal = refusal_in(kube::value_at(object, "/status/conditions"))};
+  return Child{.resource = resource,
+               .metadata = std::move(*metadata),
+               .edition = generation > 0 ? generation : hash_of(kube::value_at(object, "/spec")),
+               .replicas = count("/spec/replicas"),
+               .ready = count("/status/readyReplicas"),
+               .spares_no_replica =
+                   kube::value_at(object, "/spec/strategy/rollingUpdate/maxUnavailable") == 0,
+               .revision = revision_in(template_in(object)),
+               .image = std::string(workload::site_image_in(template_in(object))),
+               .refusal = refusal_in(kube::value_at(object, "/status/conditions"))};
 }
 
 bool belongs_to(const kube::ObjectMeta& child, const kube::Ref& owner) {

@@ -7,8 +7,8 @@
 #include "api/service.h"
 #include "api/standby.h"
 #include "base/text.h"
-#include "workload/marks.h"
 #include "kube/json_text.h"
+#include "workload/marks.h"
 
 namespace drover::models {
 namespace {

@@ -1,7 +1,7 @@
 #include "models/pod.h"
 
-#include "workload/dual.h"
 #include "api/dual_pods.h"
+#include "workload/dual.h"
 
 namespace drover::models {
 

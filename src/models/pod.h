@@ -4,10 +4,10 @@
 #include <string>
 #include <vector>
 
+#include "api/container_status.h"
 #include "api/scheduling.h"
 #include "kube/conditions.h"
 #include "kube/meta.h"
-#include "api/container_status.h"
 
 // As much of our own pods as this controller reads.
 namespace drover::models {

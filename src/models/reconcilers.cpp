@@ -158,9 +158,8 @@ void Reconcilers::wire_services() {
                                               "namespace", [](const api::InferenceService& each) {
                                                 return Keys{{"", each.metadata.ns}};
                                               })));
-  services_.watch(all.config.cache(), [&all](const AnyObject&) {
-    return all.services.cache().keys();
-  });
+  services_.watch(all.config.cache(),
+                  [&all](const AnyObject&) { return all.services.cache().keys(); });
   const auto by_node =
       all.pods.add_index("node", [](const Pod& pod) { return Keys{{"", pod.spec.node_name}}; });
   services_.watch(all.nodes.cache(), [by_node](const AnyObject& node) {

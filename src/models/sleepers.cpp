@@ -2,14 +2,13 @@
 
 #include <algorithm>
 
+#include "api/dual_pods.h"
 #include "base/text.h"
 #include "kube/json_text.h"
 #include "workload/dual.h"
-#include "api/dual_pods.h"
 
 namespace drover::models {
 namespace {
-
 
 Problem trouble_of_pair(const Replica& replica, const Pod& requester, const ServiceSeen& seen) {
   if (replica.trouble && replica.trouble->message.contains(api::dual::token_secret)) {
@@ -58,7 +57,8 @@ void note_providers(Lane& lane, const ServiceSeen& seen) {
 void plan_sleepers(ServicePlan& plan, const ServiceSeen& seen, std::optional<Duration> timeout) {
   for (const auto& pod : seen.pods) {
     if (!pod->is_asleep() || pod->metadata.deletion_timestamp) continue;
-    const auto slept = parse_timestamp(kube::value_of(pod->metadata.annotations, api::dual::slept_at));
+    const auto slept =
+        parse_timestamp(kube::value_of(pod->metadata.annotations, api::dual::slept_at));
     const std::optional<WallTime> end =
         slept && timeout ? std::optional(*slept + *timeout) : std::nullopt;
     if (!would_be_woken(*pod, plan.lanes) || (end && *end <= seen.now)) {

@@ -14,9 +14,7 @@
 namespace drover::net {
 namespace {
 
-bool is_host_character(char c) {
-  return is_alphanumeric(c) || c == '.' || c == '-' || c == '_';
-}
+bool is_host_character(char c) { return is_alphanumeric(c) || c == '.' || c == '-' || c == '_'; }
 
 SocketAddress ask_socket(int socket, int (*ask)(int, sockaddr*, socklen_t*)) {
   sockaddr_in6 storage{};

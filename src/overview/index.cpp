@@ -6,8 +6,8 @@
 
 #include "actuation/pods/marks.h"
 #include "base/text.h"
-#include "workload/marks.h"
 #include "capacity/kinds.h"
+#include "workload/marks.h"
 
 namespace drover::overview {
 namespace {
@@ -72,7 +72,8 @@ Index::Index(const Objects& all)
   }
   for (const api::NodeClaim& each : all.claims) {
     claims_of_node.add("", each.status.node_name, each);
-    for (const auto uid : split(kube::value_of(each.metadata.annotations, capacity::managed::keys::pods), ','))
+    for (const auto uid :
+         split(kube::value_of(each.metadata.annotations, capacity::managed::keys::pods), ','))
       claims_for.add("", uid, each);
   }
   for (const Warning& each : all.warnings) warnings.add("", each.about, each);

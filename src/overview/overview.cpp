@@ -6,12 +6,12 @@
 #include "api/adapter_record.h"
 #include "api/standby.h"
 #include "base/text.h"
+#include "capacity/kinds.h"
 #include "kube/json_text.h"
 #include "overview/gpu_map.h"
 #include "overview/trace.h"
 #include "workload/flavors.h"
 #include "workload/marks.h"
-#include "capacity/kinds.h"
 
 namespace drover::overview {
 namespace {
@@ -28,7 +28,8 @@ Entry entry_for(const kube::ObjectMeta& object, const Finding& found) {
           object.creation_timestamp};
 }
 
-std::string first_label(const kube::ObjectMeta& object, std::initializer_list<std::string_view> keys) {
+std::string first_label(const kube::ObjectMeta& object,
+                        std::initializer_list<std::string_view> keys) {
   for (const std::string_view key : keys) {
     if (const auto value = kube::value_of(object.labels, key); !value.empty())
       return std::string(value);
@@ -129,9 +130,9 @@ Node node_for(const Index& index, const api::Node& node) {
 }
 
 Claim claim_for(const Index& index, const api::NodeClaim& claim) {
-  const auto purchase =
-      kube::parse_json(kube::value_of(claim.metadata.annotations, capacity::managed::keys::purchase))
-          .value_or(nullptr);
+  const auto purchase = kube::parse_json(kube::value_of(claim.metadata.annotations,
+                                                        capacity::managed::keys::purchase))
+                            .value_or(nullptr);
   // Until it is launched, only the plan tells what it will be.
   const auto label = [&](std::string_view key) {
     const std::string_view given = kube::value_of(claim.metadata.labels, key);
@@ -141,7 +142,8 @@ Claim claim_for(const Index& index, const api::NodeClaim& claim) {
                            : given);
   };
   Claim made{entry_for(claim.metadata, trace(index, claim)),
-             first_label(claim.metadata, {capacity::managed::keys::pool, capacity::managed::keys::stock_pool}),
+             first_label(claim.metadata,
+                         {capacity::managed::keys::pool, capacity::managed::keys::stock_pool}),
              label("node.kubernetes.io/instance-type"),
              label("topology.kubernetes.io/zone"),
              label("karpenter.sh/capacity-type"),

@@ -3,14 +3,14 @@
 #include <array>
 
 #include "actuation/pods/marks.h"
+#include "api/dual_pods.h"
 #include "base/text.h"
+#include "capacity/kinds.h"
 #include "kube/json_text.h"
 #include "models/replica.h"
 #include "overview/trace.h"
 #include "workload/dual.h"
 #include "workload/marks.h"
-#include "api/dual_pods.h"
-#include "capacity/kinds.h"
 
 namespace drover::overview {
 namespace {
@@ -191,8 +191,8 @@ Finding trace_requester(const Index& index, const Pod& pod) {
   for (const auto& error : status ? items_at(*status, "/Errors") : items_at({}, ""))
     said += fmt::format("{}{}", said.empty() ? "" : "; ", kube::string_at(error, ""));
   // Until it has failed, what it says may be only what it waits for.
-  if (!said.empty() && (!pod.annotation(api::dual::replace_at).empty() ||
-                        (!of_provider && age > pairing_patience)))
+  if (!said.empty() &&
+      (!pod.annotation(api::dual::replace_at).empty() || (!of_provider && age > pairing_patience)))
     return {State::failing, "ActuationFailed", said};
   if (of_provider && of_provider->state == State::starting) return *of_provider;
   return {State::starting, "Waking", said.empty() ? "it is being given an engine" : said};

@@ -27,8 +27,7 @@ class StatusReconciler {
     const auto resolution = catalog_->of(key.ns);
     for (const auto& judged : resolution->attachments) {
       if (!catalog_->can_see(judged.attachment.pool)) continue;
-      if (auto write = plan_status(judged, wall_now()))
-        writes.push_back(std::move(*write));
+      if (auto write = plan_status(judged, wall_now())) writes.push_back(std::move(*write));
     }
     return writer_.perform(key.ns, std::move(writes));
   }

@@ -88,7 +88,8 @@ std::string error_message(std::string_view body) {
   boost::system::error_code not_json;
   const boost::json::value parsed = boost::json::parse(body, not_json);
   for (const std::string_view place : {"/error/message", "/message", "/error", "/detail"}) {
-    if (const auto* message = kube::value_at(parsed, place).if_string()) return std::string(*message);
+    if (const auto* message = kube::value_at(parsed, place).if_string())
+      return std::string(*message);
   }
   return std::string(trim(body));
 }

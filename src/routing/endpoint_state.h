@@ -10,12 +10,12 @@
 #include <vector>
 
 #include "engine/load.h"
+#include "kube/labels.h"
 #include "routing/kv_index.h"
 #include "routing/prefill_meter.h"
 #include "routing/prefix_index.h"
 #include "routing/query.h"
 #include "routing/spare.h"
-#include "kube/labels.h"
 
 namespace drover::routing {
 

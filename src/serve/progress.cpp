@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "api/dual_pods.h"
 #include "api/pod.h"
 #include "base/async.h"
 #include "base/plain_text.h"
@@ -12,7 +13,6 @@
 #include "serve/manifests.h"
 #include "workload/marks.h"
 #include "workload/render.h"
-#include "api/dual_pods.h"
 
 namespace drover::serve {
 namespace {

@@ -198,8 +198,7 @@ Machine machine_of(const Item& claim, const Survey& seen) {
                   .instance_type = std::string(claim.label(keys::instance_type)),
                   .released = claim.metadata.deletion_timestamp.has_value()};
   const auto purchase = kube::parse_json(claim.annotation(keys::purchase)).value_or(nullptr);
-  if (const auto* price = kube::find_at(purchase, "/price");
-      price != nullptr && price->is_number())
+  if (const auto* price = kube::find_at(purchase, "/price"); price != nullptr && price->is_number())
     machine.price_per_hour = price->to_number<double>();
   for (const Item& pod : seen.pods) {
     const kube::OwnerReference* owner = kube::controller_of(pod.metadata);

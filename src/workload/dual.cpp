@@ -6,10 +6,10 @@
 #include <boost/json/serialize.hpp>
 #include <xxhash.h>
 
+#include "api/dual_pods.h"
 #include "workload/json_edit.h"
 #include "workload/marks.h"
 #include "workload/runtimes.h"
-#include "api/dual_pods.h"
 
 namespace drover::workload {
 namespace {

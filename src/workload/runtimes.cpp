@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "workload/render.h"
 #include "workload/marks.h"
+#include "workload/render.h"
 
 namespace drover::workload {
 namespace {

@@ -93,9 +93,7 @@ bool is_yaml_time(std::string_view text) {
   return in.rest.size() == 6 && in.one_of("+-") && in.small(24) && in.one_of(":") && in.small(60);
 }
 
-bool counts_as_letter(char c) {
-  return is_letter(c) || static_cast<unsigned char>(c) >= 0x80;
-}
+bool counts_as_letter(char c) { return is_letter(c) || static_cast<unsigned char>(c) >= 0x80; }
 
 // The digits at `from`, after those of `lead`, and where they end.
 std::pair<std::int64_t, std::size_t> digits_at(std::string_view text, std::size_t from,

@@ -65,8 +65,7 @@ Result<json::object> hashed_pod(const api::LauncherConfig& config) {
       .owner_references = {{api::LauncherConfig::resource.api_version(), "LauncherConfig",
                             config.metadata.name, config.metadata.uid, false, false}}};
   metadata.labels[label::component] = "launcher";
-  metadata.labels[label::launcher_config] =
-      kube::label_value_for(config.metadata.name);
+  metadata.labels[label::launcher_config] = kube::label_value_for(config.metadata.name);
   metadata.labels[label::sleeping] = "true";
   auto shaped = shape_pod(json::object{{"metadata", kube::encode(metadata)}, {"spec", given.spec}});
   if (!shaped) return Failure(shaped.error());

@@ -43,10 +43,7 @@ Result<FileSet> files_under(const std::filesystem::path& folder) {
 }
 
 bool is_plain_name(std::string_view name) {
-  const auto plain = [](char c) {
-    return is_alphanumeric(c) || c == '.' || c == '_' ||
-           c == '-';
-  };
+  const auto plain = [](char c) { return is_alphanumeric(c) || c == '.' || c == '_' || c == '-'; };
   return !name.empty() && name.size() <= 240 && name != "." && name != ".." &&
          std::ranges::all_of(name, plain);
 }

@@ -6,10 +6,10 @@
 #include "agents/driver/secrets.h"
 #include "agents/driver/trust.h"
 #include "agents/driver/unitxt.h"
+#include "api/eval_switches.h"
 #include "base/files.h"
 #include "base/text.h"
 #include "base/yaml.h"
-#include "api/eval_switches.h"
 
 namespace drover::driver {
 namespace {

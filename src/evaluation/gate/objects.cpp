@@ -41,9 +41,8 @@ api::LMEvalJob job_for(const api::QualityGate& gate, const std::string& model) {
   for (const auto& [key, value] : gate.metadata.labels) {
     if (key.starts_with("kueue.x-k8s.io/")) job.metadata.labels.emplace(key, value);
   }
-  for (const auto key :
-       {api::eval_marks::timeout, api::eval_marks::retries, api::eval_marks::resume,
-        workload::marks::pull_secrets}) {
+  for (const auto key : {api::eval_marks::timeout, api::eval_marks::retries,
+                         api::eval_marks::resume, workload::marks::pull_secrets}) {
     if (const auto value = kube::value_of(gate.metadata.annotations, key); !value.empty())
       job.metadata.annotations.emplace(key, value);
   }

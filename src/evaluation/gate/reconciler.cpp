@@ -120,7 +120,8 @@ Task<kube::ApiResult<>> Reconciler::read_scores(const api::QualityGate& gate, co
   std::set<std::string> runs;
   for (const api::LMEvalJob* wanted : {&trial.baseline, &trial.candidate}) {
     const auto job = jobs_->get(kube::key_of(*wanted));
-    if (!job || !job->status.has_succeeded() || known.contains(*runs.insert(run_of(*job)).first)) continue;
+    if (!job || !job->status.has_succeeded() || known.contains(*runs.insert(run_of(*job)).first))
+      continue;
     const auto whole = co_await manager_->client().get<api::LMEvalJob>(kube::key_of(*job));
     if (!whole) co_return kube::ApiFailure(whole.error());
     if (whole->status.has_succeeded() && run_of(*whole) == run_of(*job))
@@ -133,7 +134,9 @@ Task<kube::ApiResult<>> Reconciler::read_scores(const api::QualityGate& gate, co
 Side Reconciler::side_of(const api::QualityGate& gate, const api::LMEvalJob& wanted) {
   Side side{.name = wanted.metadata.name};
   const auto job = jobs_->get(kube::key_of(wanted));
-  if (!job || job->metadata.deletion_timestamp || !is_controlled_by(job->metadata, gate.metadata.uid)) return side;
+  if (!job || job->metadata.deletion_timestamp ||
+      !is_controlled_by(job->metadata, gate.metadata.uid))
+    return side;
   const auto& known = memories_[kube::key_of(gate)].scores;
   const auto scores = known.find(run_of(*job));
   // If it has only just ended, the next pass reads them.
@@ -219,7 +222,8 @@ Task<kube::ApiResult<>> Reconciler::write_jobs(const api::QualityGate& gate, con
     const std::string& name = job->metadata.name;
     const bool is_wanted =
         (name == gate.status.baseline_job || name == gate.status.candidate_job) && !are_diverted;
-    if (is_wanted || !is_controlled_by(job->metadata, gate.metadata.uid) || job->metadata.deletion_timestamp)
+    if (is_wanted || !is_controlled_by(job->metadata, gate.metadata.uid) ||
+        job->metadata.deletion_timestamp)
       continue;
     const auto removed = co_await client.remove(kube::ref(*job));
     if (!removed && !removed.error().not_found()) co_return removed;

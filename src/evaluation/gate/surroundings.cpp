@@ -41,7 +41,6 @@ auto seniority(const api::QualityGate& gate) {
 
 }  // namespace
 
-
 std::string Surroundings::pool_for(const api::QualityGate& gate) const {
   const std::string& ns = gate.metadata.ns;
   if (!gate.spec.pool.empty()) return pools.get({ns, gate.spec.pool}) ? gate.spec.pool : "";

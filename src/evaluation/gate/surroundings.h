@@ -34,5 +34,4 @@ struct Surroundings {
   const kube::Store<api::ExperimentalRewrite>& experimental_rewrites;
 };
 
-
 }  // namespace drover::gate

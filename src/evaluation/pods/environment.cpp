@@ -1,8 +1,8 @@
 // The main container's variables.
 
+#include "api/eval_switches.h"
 #include "evaluation/pods/parts.h"
 #include "workload/json_edit.h"
-#include "api/eval_switches.h"
 
 namespace drover::evaluation::pods {
 namespace {

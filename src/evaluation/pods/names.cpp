@@ -7,9 +7,8 @@
 namespace drover::evaluation {
 
 bool pods::is_made_of(std::string_view text, std::string_view others) {
-  return std::ranges::all_of(text, [&](char c) {
-    return is_alphanumeric(c) || others.contains(c);
-  });
+  return std::ranges::all_of(text,
+                             [&](char c) { return is_alphanumeric(c) || others.contains(c); });
 }
 
 std::string pods::digest_of(const json::value& value, std::size_t digits) {

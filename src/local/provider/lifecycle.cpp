@@ -33,8 +33,7 @@ std::string as_amounts(const api::ResourceList& resources, std::int32_t devices_
 
 void declare_size(api::Node& node, const api::NodeClaim& claim, std::int32_t devices_for_each) {
   kube::Labels& annotations = node.metadata.annotations;
-  annotations[local::capacity_annotation] =
-      as_amounts(claim.status.capacity, devices_for_each);
+  annotations[local::capacity_annotation] = as_amounts(claim.status.capacity, devices_for_each);
   annotations[local::allocatable_annotation] =
       as_amounts(claim.status.allocatable, devices_for_each);
 }
@@ -202,8 +201,7 @@ class ClaimLife {
       return has_taint(claim_->spec.startup_taints, taint) && !has_taint(fault_.taints, taint);
     });
     declare_size(node, *claim_, fault_.gpu_missing ? 0 : fault_.time_slices);
-    node.metadata.annotations[stage_annotation] =
-        fault_.late_labels.empty() ? "done" : "set-up";
+    node.metadata.annotations[stage_annotation] = fault_.late_labels.empty() ? "done" : "set-up";
     return node;
   }
 

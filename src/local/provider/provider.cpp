@@ -94,10 +94,7 @@ class Provider {
   }
 
   Observed observe(const api::NodeClaim& claim, const api::Node* node, std::vector<Fault> faults) {
-    Observed seen{.claim = &claim,
-                  .node = node,
-                  .faults = std::move(faults),
-                  .time = wall_now()};
+    Observed seen{.claim = &claim, .node = node, .faults = std::move(faults), .time = wall_now()};
     const std::string& class_name = claim.spec.node_class_ref.name;
     if (!claim.status.provider_id.empty()) return seen;
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "api/dual_pods.h"
 #include "api/standby.h"
 #include "base/text.h"
 #include "models/scaling/victims.h"
@@ -9,7 +10,6 @@
 #include "workload/dual.h"
 #include "workload/marks.h"
 #include "workload/wishes.h"
-#include "api/dual_pods.h"
 
 namespace drover::models::scaling {
 namespace {

@@ -106,7 +106,8 @@ struct Made {
   }
   Made exited(int code) const {
     return pod([&](Pod& it) {
-      it.status.container_statuses[0].state = {.terminated = api::ContainerPhase{.exit_code = code}};
+      it.status.container_statuses[0].state = {.terminated =
+                                                   api::ContainerPhase{.exit_code = code}};
     });
   }
   Made restarted() const {

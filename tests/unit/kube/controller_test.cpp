@@ -115,7 +115,8 @@ TEST_F(Controllers, WakeTheOldAndTheNewOwner) {
                                       {"other.dev/v1", "Thing", "c", "3", true},
                                       {"test.dev/v1", "Thing", "d", "4", false}}) {
     children.put({{.name = "child", .ns = "ns", .owner_references = {owner}}});
-    EXPECT_EQ(is_controlled_by(children.get({"ns", "child"})->metadata, owner.uid), *owner.controller);
+    EXPECT_EQ(is_controlled_by(children.get({"ns", "child"})->metadata, owner.uid),
+              *owner.controller);
     pass(1ms);
   }
   EXPECT_THAT(passes, ElementsAre("a@0", "a@1", "b@1", "b@2"));

@@ -185,8 +185,7 @@ RC_GTEST_PROP(Stores, KeepIndexesAndSubscribersEqualToTheirContent, ()) {
     const Thing thing = any_thing();
     if (step == 0) store.put(thing);
     if (step == 1) store.cache().erase(key_of(thing));
-    if (step == 2)
-      store.cache().replace({AnyObject::of(std::make_shared<const Thing>(thing))});
+    if (step == 2) store.cache().replace({AnyObject::of(std::make_shared<const Thing>(thing))});
   }
   for (const auto& [key, thing] : mirror) RC_ASSERT(store.get(key) == thing);
   RC_ASSERT(store.list("x").size() + store.list("xy").size() == store.size());
