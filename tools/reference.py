@@ -22,6 +22,7 @@ Json = dict[str, Any]
 # By folder under src/: the heading, and the page that has their labels.
 METRIC_OWNERS = {
     "base": ("Every process", None),
+    "kube": ("Every controller", "install.md"),
     "gateway": ("The gateway", "gateway.md"),
     "picker": ("The picker", "picker.md"),
     "discovery": ("KV events", "kv-events.md"),

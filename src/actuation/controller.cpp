@@ -82,7 +82,7 @@ Controller::Controller(kube::Manager& manager, std::unique_ptr<kube::Transport> 
     : parts_(new Parts{std::move(logs),
                        std::move(options),
                        ActuationMetrics(metrics),
-                       {manager, {routers.ns(), "drover-actuation"}, lease}}) {
+                       {manager, metrics, {routers.ns(), "drover-actuation"}, lease}}) {
   metrics.add_reader([weak = std::weak_ptr(parts_)](Metrics::Families& families) {
     const auto parts = weak.lock();
     if (const auto term = parts ? parts->present_term.lock() : nullptr) term->add_metrics(families);

@@ -11,7 +11,7 @@ struct Controller::Parts {
         routers(&roster),
         scheduler(options.scheduler),
         metrics(all.registry()),
-        campaign(*manager, {roster.ns(), "drover-adapters"}, options.lease_duration) {}
+        campaign(*manager, all, {roster.ns(), "drover-adapters"}, options.lease_duration) {}
 
   static Task<> lead(const Surroundings& around) {
     Reconciler reconciler(around);

@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include "base/log.h"
 #include "capacity/leader.h"
 #include "capacity/planner/catalog.h"
 #include "kube/campaign.h"
@@ -27,7 +28,7 @@ struct Controller::Parts {
         settings(std::move(options)),
         metrics(all),
         watches(*manager, settings.batch),
-        campaign(*manager, home, lease) {}
+        campaign(*manager, all, home, lease) {}
 
   Task<> follow_catalog() {
     std::optional<std::array<std::int64_t, 4>> known;
@@ -42,6 +43,7 @@ struct Controller::Parts {
   }
 
   void use(Result<Catalog> catalog) {
+    metrics.catalog_invalid.Set(catalog ? 0 : 1);
     if (!catalog) {
       metrics.catalog_errors.Increment();
       log::warn("keeping the last good catalogue", {{"error", catalog.error().message}});

@@ -37,6 +37,11 @@ CapacityMetrics::CapacityMetrics(Metrics& all)
       catalog_errors(counters(all, "drover_capacity_catalog_errors_total",
                               "Versions of the catalogue that could not be read.")
                          .Add({})),
+      catalog_invalid(prometheus::BuildGauge()
+                          .Name("drover_capacity_catalog_invalid")
+                          .Help("Whether the catalogue cannot be read, so an older one is in use.")
+                          .Register(all.registry())
+                          .Add({})),
       pass_seconds(prometheus::BuildHistogram()
                        .Name("drover_capacity_pass_seconds")
                        .Help("How long it took to decide what to do.")

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <prometheus/counter.h>
+#include <prometheus/gauge.h>
 #include <prometheus/histogram.h>
 
 #include "base/metrics.h"
@@ -18,6 +19,7 @@ struct CapacityMetrics {
   prometheus::Family<prometheus::Counter>& deleted;
   prometheus::Counter& write_errors;
   prometheus::Counter& catalog_errors;
+  prometheus::Gauge& catalog_invalid;
   prometheus::Histogram& pass_seconds;
 };
 

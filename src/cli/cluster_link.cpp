@@ -34,7 +34,14 @@ ClusterLink::ClusterLink(kube::Client& client, Router& router, const LinkFlags& 
       // A router never exits for want of an API server.
       manager_(client, {.sync_timeout = 24h * 365}),
       roster_(manager_, ns) {
-  if (!router.has_door()) return;
+  if (!router.has_door()) {
+    // Or a rollout would replace working controllers with ones that cannot read the cluster.
+    router.ready_without_doors = [this]() -> Result<> {
+      if (manager_.synced()) return {};
+      return fail("the cluster has not been read yet; the log says why");
+    };
+    return;
+  }
   discovery::ReplicaLease& lease = lease_.emplace(
       manager_, feed_.emplace(manager_, router.directory(), flags.feed), router.balancer(),
       discovery::ReplicaLease::Options{ns, std::move(picker), flags.lease_duration,
@@ -44,7 +51,10 @@ ClusterLink::ClusterLink(kube::Client& client, Router& router, const LinkFlags& 
       roster_.on_change([this, &lease] { lease.set_contention(roster_.has_waiters_for_a_wake()); });
 }
 
-ClusterLink::~ClusterLink() { router_->on_table = nullptr; }
+ClusterLink::~ClusterLink() {
+  router_->on_table = nullptr;
+  router_->ready_without_doors = nullptr;
+}
 
 Task<> ClusterLink::follow() {
   if (const auto ended = co_await manager_.run(); !ended) {

@@ -169,6 +169,7 @@ void Router::publish(const std::shared_ptr<const routing::RouteTable>& table) {
 }
 
 Result<> Router::ready() const {
+  if (ready_without_doors) return ready_without_doors();
   const Result<> gateway = gateway_ ? gateway_->ready() : Result<>();
   return gateway && picker_ ? picker_->ready() : gateway;
 }

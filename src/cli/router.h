@@ -71,6 +71,7 @@ class Router {
   routing::Figures figures();
 
   std::function<void(const routing::RouteTable&)> on_table;  // Before the doors get it.
+  std::function<Result<>()> ready_without_doors;
 
   Task<> until_signal() { return signals_.next(); }
 

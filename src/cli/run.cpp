@@ -165,7 +165,7 @@ Task<Result<>> run_on_cluster(const RunFlags& flags) {
     evaluation.emplace(
         link.manager(), std::move(*job_logs), router.metrics(), ns, flags.cluster.lease_duration,
         flags.evaluation.resolve({ns, flags.models.options.site.image, addresses.gateway}));
-    gates.emplace(link.manager(), link.roster(), flags.cluster.lease_duration);
+    gates.emplace(link.manager(), link.roster(), router.metrics(), flags.cluster.lease_duration);
   }
   const auto console = open_console(flags, router, addresses, link);
   if (!console) co_return Failure(console.error());

@@ -71,7 +71,7 @@ Controller::Controller(kube::Manager& manager, std::unique_ptr<kube::Transport> 
                        std::move(api),
                        std::move(options),
                        JobMetrics(metrics),
-                       {manager, {ns, "drover-evaluation"}, lease}}) {
+                       {manager, metrics, {ns, "drover-evaluation"}, lease}}) {
   metrics.add_reader([weak = std::weak_ptr(parts_)](Metrics::Families& families) {
     if (const auto parts = weak.lock()) parts->add_gauges(families);
   });

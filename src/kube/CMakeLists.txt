@@ -25,4 +25,5 @@ drover_library(kube USES base net SOURCES
   transport.cpp
   watch.cpp
   work_queue.cpp
-  label_index.cpp)
+  label_index.cpp
+  campaign.cpp)

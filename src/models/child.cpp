@@ -46,6 +46,7 @@ Result<Child> Child::read(const kube::Resource& resource, const boost::json::val
   auto metadata = kube::decode<kube::ObjectMeta>(kube::value_at(object, "/metadata"));
   if (!metadata) return wrap(metadata.error(), "metadata");
   metadata->annotations.erase("kubectl.kubernetes.io/last-applied-configuration");
+  metadata->annotations.share();
   const auto count = [&](std::string_view pointer) {
     return std::clamp(kube::decode<std::int32_t>(kube::value_at(object, pointer)).value_or(0), 0,
                       workload::most_replicas + 1);

@@ -39,7 +39,7 @@ Controller::Controller(kube::Manager& manager, discovery::ReplicaRoster& routers
                             .Name("drover_scaling_changes_total")
                             .Help("Changes to the replicas of Playgrounds that scale to zero.")
                             .Register(metrics.registry()),
-                       {manager, {routers.ns(), "drover-models"}, lease}}) {
+                       {manager, metrics, {routers.ns(), "drover-models"}, lease}}) {
   parts_->task.spawn(parts_->lead_when_elected(manager));
 }
 

@@ -95,3 +95,23 @@ def test_an_unknown_default_scheduler_is_refused_at_start():
     argv = [DROVER, "run", "--model-adapter-scheduler-policy", "fastest"]
     done = subprocess.run(argv, capture_output=True, text=True, timeout=60, check=False)
     assert done.returncode != 0 and "fastest" in done.stderr
+
+
+def test_a_controller_that_may_not_read_its_cluster_is_not_ready(site):
+    rights = [rule for rule in EVERYWHERE if rule[1] != "pods"]
+    blind = drover_as(site.cluster, AT_HOME, everywhere=rights, components="adapters")
+    blind.wait_until_ready = False
+    with blind:
+        eventually(lambda: "pods is forbidden" in blind.log_text())
+        assert blind.status_page("/readyz").status == 503
+
+
+def test_its_metrics_say_which_replica_leads(site):
+    def series(replica):
+        page = replica.status_page("/metrics").body.decode()
+        return [line for line in page.splitlines() if line.startswith("drover_leader")]
+
+    with drover(site.cluster, components="adapters") as first:
+        eventually(lambda: series(first) == ['drover_leader{lease="drover-adapters"} 1'])
+        with drover(site.cluster, home=first.home, components="adapters") as second:
+            eventually(lambda: series(second) == ['drover_leader{lease="drover-adapters"} 0'])

@@ -245,8 +245,10 @@ def test_a_bad_catalogue_is_ignored_and_a_better_one_is_read(fleet, tmp_path):
     eventually(lambda: router.metric("drover_capacity_catalog_errors_total"))
     fleet.add(*gpu_pods(1, "a10"))
     assert fleet.await_type("a10-0") == "a10.x1"
+    assert router.metric("drover_capacity_catalog_invalid") == 1
     write_catalog(tmp_path)
     assert fleet.await_type("h100-0") == "h100.x1"
+    assert router.metric("drover_capacity_catalog_invalid") == 0
 
 
 def test_without_a_catalogue_one_machine_shows_how_many_are_needed(fleet):

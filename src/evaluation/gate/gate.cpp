@@ -20,8 +20,9 @@ Task<> until_there_is_a_gate(kube::Informer<api::QualityGate>& gates) {
 
 }  // namespace
 
-Gates::Gates(kube::Manager& manager, discovery::ReplicaRoster& routers, Duration lease)
-    : campaign_(manager, {routers.ns(), "drover-gates"}, lease) {
+Gates::Gates(kube::Manager& manager, discovery::ReplicaRoster& routers, Metrics& metrics,
+             Duration lease)
+    : campaign_(manager, metrics, {routers.ns(), "drover-gates"}, lease) {
   task_.spawn(lead_when_elected(manager, routers));
 }
 

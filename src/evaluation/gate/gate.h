@@ -9,7 +9,8 @@ namespace drover::gate {
 // gate.
 class Gates {
  public:
-  Gates(kube::Manager& manager, discovery::ReplicaRoster& routers, Duration lease);
+  Gates(kube::Manager& manager, discovery::ReplicaRoster& routers, Metrics& metrics,
+        Duration lease);
 
   // Stops at once, and lets another replica lead without a wait.
   Task<> resign();

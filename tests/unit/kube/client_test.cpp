@@ -65,7 +65,7 @@ TEST_F(Requests, ListUntilTheTokenIsEmpty) {
       Answer::of("{metadata: {resourceVersion: '5', continue: c}, items: [{size: 1}]}"),
       Answer::of("{metadata: {resourceVersion: '5'}, items: null}")};
   EXPECT_EQ(must(block_on(client.list<Thing>({.labels = "a=b"}))).size(), 1);
-  EXPECT_EQ(target(0), "/apis/test.dev/v1/things?limit=500&labelSelector=a%3Db");
+  EXPECT_EQ(target(0), "/apis/test.dev/v1/things?limit=200&labelSelector=a%3Db");
   EXPECT_EQ(target(1), target(0) + "&continue=a%2Bb");
 }
 
