@@ -27,6 +27,12 @@ jobs:
             exit 1
           fi
 
+      # Ubuntu's AppArmor restricts them, and the tests that run the tarball and the image would skip.
+      - name: Allow user namespaces
+        run: |
+          sudo sysctl --write kernel.apparmor_restrict_unprivileged_userns=0
+          unshare --map-root-user --mount mount -t tmpfs none /mnt
+
       - name: Test
         run: ./dev test
 

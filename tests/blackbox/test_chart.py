@@ -157,6 +157,53 @@ def test_timeouts_outlast_a_held_request(usual, everything):
     assert grace > sum(map(int, times)) > usual_hold + engine_timeout
 
 
+def test_every_ingress_controller_is_told_of_a_backend_with_tls():
+    def annotations(*settings):
+        gateway = {"ingress": {"enabled": True}, "service": {"annotations": {"mine": "kept"}}}
+        objects = render(*settings, name="edge", gateway=gateway)
+        kinds = ("Ingress", "Service")
+        return {kind: objects[f"{kind}/edge-drover"]["metadata"]["annotations"] for kind in kinds}
+
+    def added(kind):
+        return dict(secure[kind].items() - plain[kind].items())
+
+    plain, secure = annotations(), annotations("gateway.tlsSecret=tls")
+    assert added("Ingress") == {
+        "nginx.ingress.kubernetes.io/backend-protocol": "HTTPS",
+        "nginx.org/ssl-services": "edge-drover",
+        "haproxy.org/server-ssl": "true",
+        "route.openshift.io/termination": "reencrypt",
+    }
+    assert added("Service") == {"projectcontour.io/upstream-protocol.tls": "https"}
+    assert secure["Service"]["mine"] == "kept"
+
+
+def selects(selector, labels):
+    terms = selector.get("matchExpressions", [])
+    assert {term["operator"] for term in terms} <= {"Exists"}
+    has_keys = all(term["key"] in labels for term in terms)
+    return has_keys and selector.get("matchLabels", {}).items() <= labels.items()
+
+
+@pytest.mark.parametrize("engine", [{"drover.dev/lora": "true"}, {"dual-pods.llm-d.ai/dual": "a"}])
+def test_a_leader_worker_set_reaches_only_engines_that_are_of_one(engine):
+    objects = render(networkPolicies={"namespaces": ["default"]}).values()
+    policies = [each["spec"] for each in objects if each["kind"] == "NetworkPolicy"]
+
+    def reaches(source, target):
+        """Within the namespace."""
+        closing = [each for each in policies if selects(each["podSelector"], target)]
+        peers = [peer for each in closing for rule in each["ingress"] for peer in rule["from"]]
+        local = [peer["podSelector"] for peer in peers if "namespaceSelector" not in peer]
+        return not closing or any(selects(each, source) for each in local)
+
+    host, stranger = {"leaderworkerset.sigs.k8s.io/name": "big"}, {}
+    assert not reaches(host, engine)
+    assert reaches(host, engine | host)
+    assert not reaches(stranger, engine | host)
+    assert reaches(stranger, host)
+
+
 def test_users_pods_get_the_same_image_and_a_digest_outranks_the_tag():
     digest = f"sha256:{'0' * 64}"
     objects = render("image.tag=other", f"image.digest={digest}")

@@ -1,17 +1,34 @@
-"""The alerts, played through the real promtool."""
+"""The alerts, played through the real promtool, and the queries on a real picker's metrics."""
 
 import json
 import re
 
 import pytest
 from harness.cluster import run
-from harness.monitoring import ALERTS, alerts
+from harness.gateway import chat
+from harness.monitoring import (
+    ALERTS,
+    alerts,
+    dashboard_queries,
+    labels_by_metric,
+    prometheus,
+    reads_the_picker,
+    series_in,
+)
 from harness.peers import peer
-
-pytestmark = pytest.mark.interop
+from harness.picker import epp
+from harness.sim import Sim
+from harness.waiting import eventually
 
 FLAT, ONE, RISING = "0x120", "1x120", "0+60x120"  # Two hours, a sample each minute.
 ANSWERS = 'drover_requests_total{model="m",code="200"}'
+PICKED = 'inference_objective_request_total{model_name="m",priority="0"}'
+REFUSED = 'inference_objective_request_error_total{model_name="m",error_code="%s"}'
+LEFT = (
+    "inference_extension_flow_control_request_queue_duration_seconds_count"
+    '{model_name="m",outcome="EvictedContextCancelled"}'
+)
+NOT_OURS = ("BadRequest", "PreconditionFailed", "ResourceExhausted", "ModelServerError")
 # By alert: its own labels, and each series as it is in trouble and in health.
 CASES = {
     "DroverRoutersDown": (
@@ -25,6 +42,20 @@ CASES = {
         {ANSWERS: (RISING, RISING)}
         | {ANSWERS.replace("200", "503"): ("0+4x120", "0+2x120")}
         | {ANSWERS.replace("200", "429"): (FLAT, RISING)},
+    ),
+    "DroverPickerRequestsFailing": (
+        {"model_name": "m"},
+        {PICKED: ("0+600x120", RISING)}
+        | {REFUSED % "ServiceUnavailable": ("0+30x120", "0+62x120"), LEFT: (FLAT, RISING)}
+        | {REFUSED % "Internal": ("0+30x120", FLAT)}
+        | {REFUSED % code: (RISING, RISING) for code in NOT_OURS},
+    ),
+    "DroverNoLeader": (
+        {"lease": "drover-models"},
+        {'drover_leader{lease="drover-models",instance="a"}': ("1x110 0x10", "1x117 0x3")}
+        | {'drover_leader{lease="drover-models",instance="b"}': (FLAT, FLAT)}
+        | {'drover_leader{lease="drover-adapters",instance="a"}': (FLAT, FLAT)}
+        | {'drover_leader{lease="drover-adapters",instance="b"}': (ONE, ONE)},
     ),
     "DroverRequestsWaiting": (
         {"model": "m"},
@@ -54,7 +85,11 @@ CASES = {
         {},
         {"drover_capacity_write_errors_total": (RISING, "0x115 9x5")},
     ),
-    "DroverCatalogInvalid": ({}, {"drover_capacity_catalog_errors_total": ("0x100 1x20", ONE)}),
+    "DroverCatalogInvalid": (
+        {},
+        {'drover_capacity_catalog_invalid{instance="a"}': (ONE, "1x118 0x2")}
+        | {'drover_capacity_catalog_invalid{instance="b"}': (FLAT, FLAT)},
+    ),
     "DroverModelsThrashing": (
         {},
         {'drover_scaling_changes_total{reason="yield"}': ("0+2x120", "0+0.5x120")}
@@ -63,6 +98,7 @@ CASES = {
 }
 
 
+@pytest.mark.interop
 @pytest.mark.parametrize("alert", alerts(), ids=lambda alert: alert["alert"])
 def test_it_fires_in_trouble_and_only_then(alert, tmp_path):
     labels, series = CASES[alert["alert"]]
@@ -83,3 +119,68 @@ def test_it_fires_in_trouble_and_only_then(alert, tmp_path):
     ]
     (tmp_path / "test.yaml").write_text(json.dumps({"rule_files": [str(ALERTS)], "tests": tests}))
     run(peer("promtool"), "test", "rules", tmp_path / "test.yaml")
+
+
+@pytest.fixture
+def picker():
+    """It queues a second request."""
+    config = {
+        "apiVersion": "llm-d.ai/v1alpha1",
+        "kind": "EndpointPickerConfig",
+        "featureGates": ["flowControl"],
+        "plugins": [
+            {"type": "random-picker"},
+            {"type": "concurrency-detector", "parameters": {"maxConcurrency": 1}},
+        ],
+        "schedulingProfiles": [{"name": "default", "plugins": [{"pluginRef": "random-picker"}]}],
+        "flowControl": {"saturationDetector": {"pluginRef": "concurrency-detector"}},
+    }
+    with Sim() as sim, epp(sim.endpoints, "--config-text", json.dumps(config)) as running:
+        yield running
+
+
+def send_each_kind(picker):
+    """`sim` fails only by its clients' faults, and `lost` is never served."""
+    queued = "llm_d_epp_flow_control_queue_size"
+    with picker.open(chat()) as first:
+        first.decision()
+        with picker.open(chat()) as impatient:
+            eventually(lambda: picker.metric(queued) == 1)
+            impatient.cancel()
+        eventually(lambda: picker.metric(queued) == 0)
+        first.respond(b"{}", status=400)
+    picker.pick(chat())
+    picker.pick(b"not JSON")
+    picker.pick(chat(model="lost"), subset=[])
+
+
+def picker_queries():
+    queries = dashboard_queries() + [alert["expr"] for alert in alerts()]
+    *panels, alert = filter(reads_the_picker, queries)
+    assert panels
+    return panels, alert
+
+
+def test_the_picker_serves_every_metric_that_is_read_of_it(picker):
+    send_each_kind(picker)
+    served = labels_by_metric(picker.status_page("/metrics").body.decode())
+    panels, alert = picker_queries()
+    for query in (*panels, alert):
+        metrics, labels = series_in(query)
+        assert metrics <= served.keys(), query
+        assert labels <= set().union(*(served[name] for name in metrics)), query
+
+
+@pytest.mark.interop
+def test_a_real_prometheus_draws_the_picker_and_blames_it_for_no_clients_fault(picker, tmp_path):
+    panels, alert = picker_queries()
+    target = picker.metrics_url.removeprefix("http://")
+    with prometheus(tmp_path, {"drover-router": [target]}) as ask:
+
+        def shares():
+            send_each_kind(picker)
+            found = ask("query", query=alert.removesuffix("> 0.05"))["result"]
+            return {each["metric"]["model_name"]: float(each["value"][1]) for each in found}
+
+        eventually(lambda: shares() == pytest.approx({"sim": 0, "lost": 1}))
+        assert [query for query in panels if not ask("query", query=query)["result"]] == []

@@ -24,6 +24,8 @@ from harness.programs import BUILD_DIR, DROVER, ROOT, SANITIZED
 from harness.sim import Sim
 from harness.waiting import eventually
 
+from tools.package.notices import Environment, UnknownOriginError
+
 pytestmark = pytest.mark.skipif(SANITIZED, reason="only releases are packaged")
 
 CONTROL_PLANE = ("etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager")
@@ -169,6 +171,48 @@ def test_the_image_runs_by_itself(unshare, image, tmp_path):
     assert authorities.cert_store_stats()["x509_ca"] > 100
 
 
+def notices_in(folder):
+    """The packages in its index, each of which must have a text."""
+    names = {*re.findall(r"^(\S+) \d\S*: \S", (folder / "INDEX").read_text(), re.MULTILINE)}
+    assert {each.name for each in folder.iterdir()} == {*names, "INDEX"}
+    return names
+
+
+def test_the_archives_have_the_licences_of_what_they_hold(unpacked, image, tmp_path):
+    environment, home = Environment(Path(sys.prefix)), unpacked.parents[1]
+    if not environment.texts("openssl"):
+        pytest.skip("conda's package cache was cleaned")
+    bundled = environment.owners(f"lib/{each.name}" for each in home.glob("lib/*"))
+    sources = "".join(each.read_text() for each in ROOT.glob("src/**/*.[hc]*"))
+    headers = {f"include/{each}" for each in re.findall(r"#include <(.*)>", sources)}
+    included = environment.owners(each for each in headers if Path(sys.prefix, each).is_file())
+    assert {"openssl", "libsodium", "cli11", "libboost-headers"} <= bundled | included
+
+    folder = home / "share/licenses"
+    assert bundled | included <= notices_in(folder)
+    assert not notices_in(folder) & {"ca-certificates", "gtest", "python", "drover"}
+    assert "Apache License" in (folder / "openssl/LICENSE.txt").read_text()
+    assert "Version 3, 29 June 2007" in (folder / "libstdcxx/COPYING3").read_text()
+
+    unpack(image, tmp_path)
+    in_image = tmp_path / "opt/drover/share/licenses"
+    assert notices_in(in_image) == {*notices_in(folder), "ca-certificates"}
+    assert "LESSER GENERAL PUBLIC" in (in_image / "sysroot_linux-64/COPYING.LIB").read_text()
+
+
+@pytest.mark.parametrize("cache", [{}, {"extracted_package_dir": "/no/such/folder"}])
+def test_a_package_whose_texts_are_gone_is_still_listed(cache, tmp_path):
+    record = {"name": "z", "version": "1.3", "license": "Zlib", "files": ["lib/libz.so"], **cache}
+    (tmp_path / "conda-meta").mkdir()
+    (tmp_path / "conda-meta/z.json").write_text(json.dumps(record))
+    environment = Environment(tmp_path)
+    [(name, index)] = environment.notices(environment.owners(["lib/libz.so"]), "top").items()
+    assert name == "top/share/licenses/INDEX"
+    assert index.content.endswith(b"\nz 1.3: Zlib\n")
+    with pytest.raises(UnknownOriginError, match="lib/libother"):
+        environment.owners(["lib/libz.so", "lib/libother.so"])
+
+
 def test_every_image_that_we_name_is_pinned():
     runtimes = (ROOT / "src/workload/runtimes.cpp").read_text()
     named = [
@@ -218,6 +262,13 @@ def is_listening(address):
     host, _, port = address.partition(":")
     with socket.socket() as probe:
         return probe.connect_ex((host, int(port))) == 0
+
+
+def test_the_workflow_allows_user_namespaces_before_it_tests():
+    workflow = yaml.safe_load((ROOT / ".github/workflows/release.yml").read_text())
+    commands = [step.get("run", "") for step in workflow["jobs"]["release"]["steps"]]
+    before = "".join(commands[: commands.index("./dev test")])
+    assert "kernel.apparmor_restrict_unprivileged_userns=0" in before
 
 
 @pytest.mark.interop

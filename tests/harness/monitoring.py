@@ -30,13 +30,18 @@ def dashboard_queries():
     return [each.replace("$__rate_interval", "5m").replace("$model", ".*") for each in queries]
 
 
+def reads_the_picker(query):
+    """Its counters appear only once it has been sent requests."""
+    return "inference_" in query
+
+
 def series_in(query):
     """The names of its metrics, and of the labels that it reads. Prometheus adds `up` and `job`."""
     matched = re.findall(r'(\w+)(?:=|=~|!=|!~)"', query)
     grouped = re.findall(r"\w+", " ".join(re.findall(r"by \((.*?)\)", query)))
     bare = re.sub(r"by \(.*?\)|\{.*?\}|\[.*?\]", "", query)
     metrics = re.findall(r"\b([a-z]\w+)\b(?!\s*\()", bare)
-    return {*metrics} - {"and", "up"}, {*matched, *grouped} - {"job"}
+    return {*metrics} - {"and", "or", "up"}, {*matched, *grouped} - {"job"}
 
 
 def labels_by_metric(page):

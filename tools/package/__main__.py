@@ -7,7 +7,8 @@ import sys
 from pathlib import Path
 
 from tools.package.archive import compress, read_tree, tar
-from tools.package.image import image_archive
+from tools.package.image import HOME, SYSTEM_PACKAGES, image_archive
+from tools.package.notices import COMPILED_IN, Environment, UnknownOriginError
 
 
 def write_whole(path: Path, data: bytes) -> None:
@@ -29,12 +30,29 @@ def main() -> None:
         parser.error(f"there is no {program}")
     version = subprocess.check_output([program, "--version"], text=True).split()[-1]
 
+    environment = Environment(Path(sys.prefix))
+    try:
+        libraries = [f"lib/{path.name}" for path in args.package.glob("lib/*")]
+        used = {*environment.owners(libraries), *COMPILED_IN}
+        in_tarball = environment.notices(used, "drover")
+        in_image = environment.notices({*used, *SYSTEM_PACKAGES}, HOME)
+    except UnknownOriginError as error:
+        parser.error(f"a licence is unknown: {error}")
+    if bare := sorted(name for name in {*used, *SYSTEM_PACKAGES} if not environment.texts(name)):
+        print(
+            f"==> Conda's cache lacks the licence texts of {', '.join(bare)}, so they are only "
+            "named in share/licenses/INDEX. Delete .dev/env and package again to get them.",
+            file=sys.stderr,
+        )
+
     args.output.mkdir(parents=True, exist_ok=True)
     image = args.output / f"drover-{version}.oci.tar"
-    write_whole(image, image_archive(args.package, Path(sys.prefix), version, int(epoch)))
+    files = {**read_tree(args.package, HOME), **in_image}
+    write_whole(image, image_archive(files, Path(sys.prefix), version, int(epoch)))
     print(f"==> The image is {image}", file=sys.stderr)
     tarball = args.output / f"drover-{version}.tar.gz"
-    write_whole(tarball, compress(tar(read_tree(args.package, "drover"), int(epoch))))
+    files = {**read_tree(args.package, "drover"), **in_tarball}
+    write_whole(tarball, compress(tar(files, int(epoch))))
     print(tarball)
 
 

@@ -5,7 +5,7 @@ import json
 from datetime import UTC, datetime
 from pathlib import Path
 
-from tools.package.archive import Entry, Tree, compress, read_tree, tar, text_file
+from tools.package.archive import Entry, Tree, compress, tar, text_file
 
 USER = 65532
 HOME = "opt/drover"
@@ -24,6 +24,7 @@ GLIBC = [
     "libnss_dns.so.2",
     "libnss_files.so.2",
 ]
+SYSTEM_PACKAGES = ["ca-certificates", "sysroot_linux-64"]
 # A requester runs nvidia-smi, which the node adds in /usr/bin or, on GKE, in /usr/local/nvidia.
 VARIABLES = [
     f"PATH=/{HOME}/bin:/usr/local/nvidia/bin:/usr/local/bin:/usr/bin",
@@ -63,8 +64,9 @@ def _json(value: object) -> bytes:
     return json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
 
 
-def image_archive(package: Path, environment: Path, version: str, mtime: int) -> bytes:
-    plain = [tar(tree, mtime) for tree in (system_tree(environment), read_tree(package, HOME))]
+def image_archive(drover: Tree, environment: Path, version: str, mtime: int) -> bytes:
+    """The files of `drover` are under HOME."""
+    plain = [tar(tree, mtime) for tree in (system_tree(environment), drover)]
     layers = [compress(layer) for layer in plain]
     created = datetime.fromtimestamp(mtime, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
     config = _json(

@@ -19,6 +19,21 @@ groups:
         annotations:
           summary: Over 5% of the requests for {{ $labels.model }} fail.
           description: The routers log each failure, and `drover explain` says why a model does not serve.
+      # The picker's own 500s and 503s, less the clients that left its queue, which it counts as 503s.
+      # ModelServerError is left out, since it also counts an engine's 400 for a bad request.
+      - alert: DroverPickerRequestsFailing
+        expr: >-
+          sum by (model_name) (
+          rate(inference_objective_request_error_total{error_code=~"Internal|ServiceUnavailable"}[5m])
+          or -rate(inference_extension_flow_control_request_queue_duration_seconds_count{outcome="EvictedContextCancelled"}[5m]))
+          / sum by (model_name) (
+          rate(inference_objective_request_total[5m])
+          or rate(inference_objective_request_error_total{error_code!="ModelServerError"}[5m])) > 0.05
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The picker fails over 5% of the requests for "{{ $labels.model_name }}".
+          description: Usually its pool has no ready endpoint. The routers log each refusal.
       - alert: DroverRequestsWaiting
         expr: sum by (model) (drover_queued_requests{priority!="low"}) > 0
         for: 15m
@@ -51,6 +66,13 @@ groups:
         annotations:
           summary: No controller answers, so no model wakes and no adapter loads.
           description: Look at the pods of Drover's controller Deployment.
+      - alert: DroverNoLeader
+        expr: max by (lease) (drover_leader) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The Lease {{ $labels.lease }} has had no leader for 5 minutes, so its controller does nothing.
+          description: The controllers' log says why they cannot take it. Check their rights, and the API server.
       - alert: DroverAdapterLoadsFailing
         expr: sum(increase(drover_adapter_loads_total{result="failure"}[10m])) > 0
         for: 20m
@@ -73,7 +95,7 @@ groups:
           summary: The API server keeps refusing changes to NodeClaims or pods.
           description: The log of the controller that holds the Lease drover-capacity says why.
       - alert: DroverCatalogInvalid
-        expr: sum(increase(drover_capacity_catalog_errors_total[1h])) > 0
+        expr: max(drover_capacity_catalog_invalid) == 1
         labels: {severity: warning}
         annotations:
           summary: An edit of the catalogue could not be read, so an older one is in use.

@@ -8,7 +8,11 @@ metadata:
   name: {{ $name }}
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "drover.labels" . | nindent 4 }}
-  {{- with $gateway.service.annotations }}
+  {{- $usual := dict }}
+  {{- if $gateway.tlsSecret }}
+  {{- $_ := set $usual "projectcontour.io/upstream-protocol.tls" "https" }}
+  {{- end }}
+  {{- with mergeOverwrite $usual ($gateway.service.annotations | default dict) }}
   annotations: {{- toYaml . | nindent 4 }}
   {{- end }}
 spec:
@@ -36,6 +40,13 @@ spec:
       "haproxy.org/timeout-server" (printf "%ds" $timeout)
       "haproxy.router.openshift.io/timeout" (printf "%ds" $timeout)
       "projectcontour.io/response-timeout" (printf "%ds" $timeout) }}
+{{- if $gateway.tlsSecret }}
+{{- /* Contour reads this from the Service. */}}
+{{- $usual = merge $usual (dict
+      "nginx.org/ssl-services" $name
+      "haproxy.org/server-ssl" "true"
+      "route.openshift.io/termination" "reencrypt") }}
+{{- end }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: Ingress
