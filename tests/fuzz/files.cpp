@@ -1,10 +1,16 @@
 // The files that users write or download.
 #include <fcntl.h>
 
+#include <boost/json/serialize.hpp>
+
 #include "agents/dataset/dataset.h"
+#include "agents/dataset/keys.h"
+#include "agents/driver/permissions.h"
 #include "agents/driver/registry.h"
+#include "agents/driver/unitxt.h"
 #include "agents/llama/gguf.h"
 #include "artifacts/archive.h"
+#include "base/text.h"
 #include "base/yaml.h"
 #include "capacity/offline/manifests.h"
 #include "capacity/offline/quick_yaml.h"
@@ -52,12 +58,35 @@ void own_data(std::string_view input) {
   }
 }
 
+// A bar parts the keys, and each one's first line is its name.
+void dataset_keys(std::string_view input) {
+  dataset::Keys keys;
+  for (const std::string_view entry : split(input, '|')) keys.emplace(first_line_and_rest(entry));
+  for (dataset::Dataset& read : dataset::unpack(keys).value_or(std::vector<dataset::Dataset>())) {
+    read.task = "task";
+    const auto again = dataset::unpack(dataset::pack(read).value().front());
+    expect(again && again->front().rows == read.rows, "what is packed unpacks the same");
+  }
+}
+
+void task_file(std::string_view input) {
+  const std::string task =
+      boost::json::serialize(yaml::parse(without_bom(input)).value_or(nullptr));
+  if (task.contains("include") && task.contains('/')) return;  // It would open that file.
+  driver::HarnessCommand command({"lm_eval"});
+  if (!driver::forbid_code(command, scratch_files({{"a.yaml", "include: b"}, {"b", input}})))
+    return;
+  expect(input == driver::unitxt_include ||
+             (!input.contains("!function") && !task.contains(R"("trust_remote_code":true)")),
+         "no task that runs code passes");
+}
+
 void unpack_file(std::string_view input) {
-  const std::filesystem::path root = scratch_folder() / "unpacked";
+  const std::filesystem::path root = scratch_folder() / "files";
   std::filesystem::remove_all(root);
   const Fd parent(::open(scratch_folder().c_str(), O_RDONLY | O_CLOEXEC));
   const Fd file(::open(scratch_file(input).c_str(), O_RDONLY | O_CLOEXEC));
-  auto folder = artifacts::Folder::make(parent.get(), "unpacked").value();
+  auto folder = artifacts::Folder::make(parent.get(), "files").value();
   artifacts::Unpacking into(folder, 1U << 20U, {});
   std::ignore = artifacts::unpack(file.get(), "input", into);
   const std::filesystem::directory_iterator entries(scratch_folder());
@@ -144,6 +173,17 @@ std::vector<Target> file_targets() {
        own_data,
        {"\xEF\xBB\xBFprompt;answer\r\n\"a\"\"\nb\";5\r\n", "{\"q\":\"a\",\"a\":[5,\"b\"]}\n",
         from_hex("fffe71002c0061000a003dd800de2c003100")}},
+      {"dataset-keys",
+       dataset_keys,
+       {"a.csv.part-1-of-2\nq,r\n1+|a.csv.part-2-of-2\n1,2|"
+        "a.options\nprompt: 1\nanswer: r\nmatch: number\nfirstLine: true",
+        "b.jsonl\n{\"prompt\":\"a\\r\",\"answers\":[\"b\",5]}|c.TSV\nprompt\tanswer\na\tb|"
+        "other\nx"}},
+      {"task-file",
+       task_file,
+       {"task: a\ninclude: [a.yaml, c]\ndoc_to_text: 'Go! {{q}}'\n",
+        "metric_list: [{metric: acc}]\ndataset_kwargs: {trust_remote_code: false}\n",
+        "process_docs: !function utils.f\n", "a: !f%75nction b\nmetric: c/d.py\n"}},
       {"tar",
        tar_file,
        {tar_entry("h", 'x', "12 path=a/b\n") + tar_entry("a/c", '0', "{}") +

@@ -30,6 +30,10 @@ std::vector<Target> all_targets() {
   std::vector<Target> all = wire_targets();
   all.append_range(text_targets());
   all.append_range(file_targets());
+  all.append_range(head_targets());
+  all.append_range(model_targets());
+  all.append_range(output_targets());
+  all.append_range(tenant_targets());
   return all;
 }
 
@@ -41,6 +45,10 @@ std::vector<std::string_view> pieces_of(std::string_view input) {
     input.remove_prefix(pieces.back().size());
   }
   return pieces;
+}
+
+std::pair<std::string_view, std::string_view> first_line_and_rest(std::string_view input) {
+  return cut(input, "\n").value_or(std::pair(input, std::string_view()));
 }
 
 std::string from_hex(std::string_view digits) {
@@ -60,6 +68,15 @@ std::filesystem::path scratch_file(std::string_view input) {
   std::filesystem::remove(path);  // Overwriting would make some file systems flush it.
   std::ofstream(path, std::ios::binary) << input;
   return path;
+}
+
+std::filesystem::path scratch_files(const std::map<std::string_view, std::string_view>& files) {
+  std::filesystem::path folder = scratch_folder() / "files";
+  std::filesystem::remove_all(folder);
+  std::filesystem::create_directory(folder);
+  for (const auto& [name, content] : files)
+    std::ofstream(folder / name, std::ios::binary) << content;
+  return folder;
 }
 
 }  // namespace drover::fuzz

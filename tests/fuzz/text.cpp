@@ -19,11 +19,13 @@
 #include "capacity/ledger.h"
 #include "discovery/claim_store.h"
 #include "discovery/replica_report.h"
+#include "engine/dialect.h"
 #include "evaluation/pods/render.h"
 #include "kube/json_text.h"
 #include "local/container_log.h"
 #include "local/gpus.h"
 #include "local/node.h"
+#include "local/substitution.h"
 #include "net/proxy.h"
 #include "serve/model.h"
 #include "tests/fuzz/target.h"
@@ -90,6 +92,38 @@ void go_text(std::string_view input) {
   std::ignore = actuation::reads_as_other_type(input);
 }
 
+void go_key_order(std::string_view input) {
+  const auto [a, b] = first_line_and_rest(input);
+  const bool before = actuation::yaml_key_before(a, b);
+  expect(a == b ? !before : before != actuation::yaml_key_before(b, a), "one of two keys is first");
+}
+
+void pod_strings(std::string_view input) {
+  const Environment variables{{"A", "$(B)"}, {"B", "b"}};
+  std::ignore = local::expand(input, variables);
+  std::string escaped;
+  for (const char c : input) escaped.append(c == '$' ? 2 : 1, c);
+  expect(local::expand(escaped, variables) == input, "a doubled dollar is a plain one");
+  const local::Mount mounts[] = {{"/data", "/data"}, {"/data/a", "/data/a"}};
+  expect(local::replace_mounts(input, mounts) == input, "only a mount's path is replaced");
+  if (local::stays_inside(input)) {
+    expect(("/in" / std::filesystem::path(input)).lexically_normal().native().starts_with("/in/"),
+           "what stays inside does");
+  }
+}
+
+// The rest is a page to read with it.
+void gauge_spec(std::string_view input) {
+  const auto [spec, page] = first_line_and_rest(input);
+  const auto gauge = engine::Gauge::parse(engine::Gauge::Meaning::waiting, spec);
+  if (!gauge) return;
+  std::ignore = engine::Dialect({*gauge}).read(page);
+  std::string text = gauge->name + '{';
+  for (const auto& [label, value] : gauge->labels) text += fmt::format(R"({}="{}",)", label, value);
+  const auto again = engine::Gauge::parse(gauge->meaning, text + '}');
+  expect(again && again->labels == gauge->labels, "a gauge reads the same with quotes");
+}
+
 void llama_arguments(std::string_view input) {
   const auto words = std::ranges::to<std::vector<std::string>>(split(input, ' '));
   if (!words.empty()) std::ignore = agents::llama::Arguments::parse(words, {});
@@ -151,6 +185,13 @@ std::vector<Target> text_targets() {
        go_text,
        {R"(a {{- if .LocalVolume }}{{ .NodeName }}{{ else }}{{/* b */}}{{ "c" }}{{ end -}})",
         "0x1_f", "2001-12-14 21:59:43.10"}},
+      {"go-key-order", go_key_order, {"a100b\na1007", "gpu-09\ngpu-é"}},
+      {"pod-strings",
+       pod_strings,
+       {"--dir=/data/a/$(A) $$(B) $(C) file:///data ${X:-/database} $(", "a/./..b//c"}},
+      {"gauge-spec",
+       gauge_spec,
+       {"a:queue{kind=\"waiting\", b = c}\na:queue{b=\"c\",kind=\"waiting\"} 3\n", "q\nq 1\n"}},
       {"llama-arguments",
        llama_arguments,
        {"llama-server -m a.gguf --port 1 --host=a --lora b -np 2"}},

@@ -167,13 +167,6 @@ void launcher_request(std::string_view input) {
   std::ignore = agents::launcher::ByteRange::parse(input);
 }
 
-template <class Read>
-auto whole_or_cut(Read read) {
-  return [read](std::string_view input) {
-    expect(read({input}) == read(pieces_of(input)), "cuts change nothing");
-  };
-}
-
 }  // namespace
 
 std::vector<Target> wire_targets() {
