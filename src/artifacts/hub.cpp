@@ -12,19 +12,6 @@ using kube::string_at;
 
 constexpr std::size_t max_commit_size = 128;
 
-// The target of `Link: <URL>; rel="next"`, or "".
-std::string_view next_link(std::string_view links) {
-  while (const auto link = cut(links, ">")) {
-    const std::size_t next = std::min(link->second.find('<'), link->second.size());
-    const std::string_view parameters = link->second.substr(0, next);
-    if (parameters.contains("rel=\"next\"") || parameters.contains("rel=next")) {
-      return link->first.substr(link->first.find('<') + 1);
-    }
-    links = link->second.substr(next);
-  }
-  return {};
-}
-
 // A model repository on Hugging Face, or on a mirror of it.
 class Hub final : public Store {
  public:

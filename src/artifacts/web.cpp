@@ -76,6 +76,18 @@ bool same_origin(const net::Url& a, const net::Url& b) {
          equals_ignoring_case(a.address.host, b.address.host);
 }
 
+std::string_view next_link(std::string_view links) {
+  while (const auto link = cut(links, ">")) {
+    const std::size_t next = std::min(link->second.find('<'), link->second.size());
+    const std::string_view parameters = link->second.substr(0, next);
+    if (parameters.contains("rel=\"next\"") || parameters.contains("rel=next")) {
+      return link->first.substr(link->first.find('<') + 1);
+    }
+    links = link->second.substr(next);
+  }
+  return {};
+}
+
 Outcome<net::Url> follow_reference(const net::Url& base, std::string_view reference) {
   std::string text = escape_loose_characters(reference.substr(0, reference.find('#')));
   if (text.starts_with("//")) {

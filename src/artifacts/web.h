@@ -17,6 +17,9 @@ namespace drover::artifacts {
 std::string authority_of(const net::Url& url);
 bool same_origin(const net::Url& a, const net::Url& b);
 
+// The target of `Link: <URL>; rel="next"`, or "".
+std::string_view next_link(std::string_view links);
+
 // Where a Location or Link header leads. Refuses other schemes, and a step from https to http.
 Outcome<net::Url> follow_reference(const net::Url& base, std::string_view reference);
 

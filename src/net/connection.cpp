@@ -2,20 +2,12 @@
 
 #include <algorithm>
 
+#include "net/head_length.h"
+
 namespace drover::net {
 namespace {
 
 constexpr std::size_t largest_direct_read = 1U << 20U;
-
-// Up to and including the blank line, or 0. A bare LF ends it too, for the parser to refuse.
-std::size_t head_length(std::string_view text, std::size_t searched) {
-  for (std::size_t at = text.find('\n', searched); at != std::string_view::npos;
-       at = text.find('\n', at + 1)) {
-    const std::string_view before = text.substr(0, at);
-    if (before.ends_with("\n\r") || before.ends_with('\n')) return at + 1;
-  }
-  return 0;
-}
 
 // Lets a TLS greeting or other noise be refused at once, instead of when a blank line fails to
 // come.

@@ -19,6 +19,12 @@ Result<Url> Url::parse(std::string_view text) {
           .address = {parsed->host_address(), parsed->port_number()},
           .path = std::string(parsed->encoded_path()),
           .query = std::string(parsed->encoded_query())};
+  // It has been percent-decoded, and goes into Host headers and CONNECT lines as it is.
+  const auto is_foreign = [](char c) {
+    return c <= ' ' || c > '~' || std::string_view("/?#@[]\\").contains(c);
+  };
+  if (std::ranges::any_of(url.address.host, is_foreign))
+    return fail(Cause::malformed, "the URL's host has a character that no host name has");
   std::ranges::transform(url.scheme, url.scheme.begin(), to_lower);
   if (parsed->port().empty()) {
     if (url.scheme == "http") url.address.port = 80;

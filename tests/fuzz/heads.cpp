@@ -15,6 +15,7 @@
 #include "console/guard.h"
 #include "engine/control_paths.h"
 #include "net/head.h"
+#include "net/head_length.h"
 #include "net/url.h"
 #include "picker/pool_choice.h"
 #include "routing/table.h"
@@ -80,8 +81,21 @@ void redirect(std::string_view input) {
   const auto url = artifacts::follow_reference(base, input);
   if (!url) return;
   expect(url->scheme == "https", "a redirect keeps TLS");
-  expect(std::ranges::all_of(url->path + url->query, [](char c) { return c > ' ' && c <= '~'; }),
+  expect(std::ranges::all_of(url->address.host + url->path + url->query,
+                             [](char c) { return c > ' ' && c <= '~'; }),
          "a redirect's target fits in a request line");
+}
+
+void link_header(std::string_view input) {
+  const std::string_view link = artifacts::next_link(input);
+  expect(link.empty() || (input.contains("next") && !link.contains('>')), "it is one next link");
+}
+
+void head_end(std::string_view input) {
+  std::size_t length = 0;
+  for (std::size_t arrived = 1; length == 0 && arrived <= input.size(); ++arrived)
+    length = net::head_length(input.substr(0, arrived), arrived - 1);
+  expect(length == net::head_length(input, 0), "a head ends at one place, however it arrives");
 }
 
 void checksum_headers(std::string_view input) {
@@ -116,7 +130,12 @@ std::vector<Target> head_targets() {
         R"("credentials_secret":"s","credentials":{"a":"b"},"additional_config":{"c":"d"}})"}},
       {"redirect",
        redirect,
-       {"https://u:p@[::1]:444/a b?c=é#d", "//other/a", ".././../../x:y", "?page=2", "/a%20b"}},
+       {"https://u:p@[::1]:444/a b?c=é#d", "//other/a", ".././../../x:y", "?page=2", "/a%20b",
+        "https://a%0D%0AX%20y/"}},
+      {"link-header",
+       link_header,
+       {R"(</a>; rel="prev", <https://b/c?d>; rel="next")", "<a>rel=next"}},
+      {"head-end", head_end, {"GET / HTTP/1.1\r\nA: b\r\n\r\nbody\r\n\r\n", "a\n\nb"}},
       {"checksum-headers",
        checksum_headers,
        {"HTTP/1.1 200 OK\r\nRepr-Digest: a=b, "

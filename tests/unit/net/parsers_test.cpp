@@ -158,6 +158,13 @@ RC_GTEST_PROP(Url, QueryValuesSurviveEncoding, (const std::string& value)) {
   RC_ASSERT(query_parameter("a=1&b=" + percent_encode(value), "b") == value);
 }
 
+TEST(Url, AHostCannotEndTheLineThatItGoesInto) {
+  for (const char* bad : {"https://a%0D%0AX%20y/", "http://a%2Fb/", "http://a%40b", "http://%00"})
+    EXPECT_THAT(error_of(Url::parse(bad)), HasSubstr("no host name has")) << bad;
+  EXPECT_EQ(must(Url::parse("http://a_b-c.%41:1")).address, (HostPort{"a_b-c.A", 1}));
+  EXPECT_EQ(must(Url::parse("http://[::1]")).address, (HostPort{"::1", 80}));
+}
+
 TEST(Proxy, FollowsTheEnvironment) {
   const Environment environment{
       {"https_proxy", "proxy.test:3128"},
