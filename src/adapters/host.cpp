@@ -66,7 +66,7 @@ Host::Host(HostContext& context, const api::Pod& pod, PodTraits traits)
              .traits = std::move(traits),
              .ready = is_awake_and_ready(pod),
              .marked = pod.metadata.annotations.contains(hosting_key),
-             .unknown_since = now()},
+             .unknown_since = std::max(now(), context.turnstile.next())},
       engine_({.address = state_.traits.engine}),
       sidecar_({.address = {state_.traits.engine.host, state_.traits.sidecar_port}}) {
   tasks_.spawn(watch());
@@ -148,6 +148,7 @@ bool Host::may_doze() const {
 }
 
 Task<> Host::watch() {
+  if (now() < state_.unknown_since) co_await sleep_until(state_.unknown_since);
   while (true) {
     ++listings_begun_;
     auto listed = co_await engine_.list(api_key(), listing_timeout);
@@ -164,6 +165,7 @@ Task<> Host::watch() {
     ++listings_ended_;
     changed_.notify_all();
     start_loads();
+    if (may_doze()) engine_.hang_up();
     // All hosts wake at the same instants, which costs the thread least.
     const Duration period = listing_period();
     const Instant tick =

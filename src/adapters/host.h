@@ -11,6 +11,7 @@
 #include "adapters/secrets.h"
 #include "discovery/replica_drains.h"
 #include "discovery/replica_roster.h"
+#include "engine/doze.h"
 
 namespace drover::adapters {
 
@@ -32,6 +33,7 @@ struct HostContext {
   Event routers_changed;
   std::uint64_t router_changes = 0;
   std::size_t hosts = 0;
+  engine::Turnstile turnstile;
 
   // Something has changed for one adapter; for all that could use a host; or a slot is free.
   std::function<void(const kube::Key& adapter)> wake_adapter;

@@ -56,7 +56,7 @@ struct HostState {
   bool marked = false;  // We have loaded something there.
 
   Contact contact = Contact::unknown;
-  Instant unknown_since;
+  Instant unknown_since;  // Ahead of now while it waits its turn to be asked.
   Trouble silence;
   bool ever_listed = false;
   engine::Inventory inventory;                 // Its last word.

@@ -36,7 +36,7 @@ std::shared_ptr<Monitor> Directory::monitor_for(const Pool::Member& member) {
   if (!monitor || (member.early && !monitor->is_early())) {
     known = monitor = std::make_shared<Monitor>(
         std::make_shared<routing::Endpoint>(member.name, member.origin), member.facts.labels,
-        *balancer_, options_.monitors, [this] { invalidate(); }, member.early);
+        *balancer_, options_.monitors, [this] { invalidate(); }, member.early, turnstile_.next());
     monitor->doze_among(crowd_);
     crowd_ = monitors_.size();
   }

@@ -8,6 +8,7 @@
 
 #include "discovery/adapter_book.h"
 #include "discovery/monitor.h"
+#include "engine/doze.h"
 #include "routing/table.h"
 
 namespace drover::discovery {
@@ -84,6 +85,7 @@ class Directory {
   Publish publish_;
   std::size_t crowd_ = 0;  // How many monitors there are.
   std::map<std::pair<std::string, std::string>, Tracked> pools_;
+  engine::Turnstile turnstile_;
   StringMap<std::weak_ptr<Monitor>> monitors_;
   AdapterBook adapters_;
   routing::NameClaims claims_;

@@ -27,13 +27,14 @@ Instant next_tick(Duration period) { return now() - (now().time_since_epoch() % 
 
 Monitor::Monitor(std::shared_ptr<routing::Endpoint> endpoint, const engine::Labels& pod_labels,
                  routing::Balancer& balancer, const Options& options, std::function<void()> changed,
-                 bool early)
+                 bool early, Instant first_call)
     : endpoint_(std::move(endpoint)),
       balancer_(&balancer),
       client_(endpoint_->origin(), options.engine_key, options.scraping, pod_labels),
       changed_(std::move(changed)),
       busy_period_(std::max(options.scraping.interval.value_or(busy_period), urgent_period)),
-      early_(early) {
+      early_(early),
+      next_listing_(first_call) {
   task_.spawn(run());
 }
 
@@ -54,6 +55,7 @@ Task<> Monitor::await_health() {
 }
 
 Task<> Monitor::run() {
+  if (now() < next_listing_) co_await sleep_until(next_listing_);
   co_await await_health();
   while (true) {
     if (endpoint_->ejected()) co_await recover();
@@ -79,6 +81,7 @@ Task<> Monitor::doze() {
   const std::uint64_t place = endpoint_->state().address_hash;
   const bool is_first = last_scrape_ == Instant();
   const Instant soon = now() + (first_pages_apart * static_cast<std::int64_t>(place % *crowd_));
+  client_.hang_up();
   co_await wait_until(roused_, is_first ? soon : engine::next_turn(*crowd_, place));
   if (now() >= next_scrape_) co_await scrape();
 }

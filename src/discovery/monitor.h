@@ -23,10 +23,10 @@ class Monitor {
   };
 
   // `changed` is called after the first attempt to list the models, and whenever they differ. An
-  // `early` endpoint is asked for them only once it is healthy.
+  // `early` endpoint is asked for them only once it is healthy, and none before `first_call`.
   Monitor(std::shared_ptr<routing::Endpoint> endpoint, const engine::Labels& pod_labels,
           routing::Balancer& balancer, const Options& options, std::function<void()> changed,
-          bool early = false);
+          bool early = false, Instant first_call = {});
 
   const std::shared_ptr<routing::Endpoint>& endpoint() const { return endpoint_; }
   // Null until it has answered; then its last word.

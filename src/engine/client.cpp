@@ -22,6 +22,11 @@ Client::Client(net::Origin origin, const std::string& api_key, const Scraping& s
   if (!api_key.empty()) headers_.emplace_back("Authorization", "Bearer " + api_key);
 }
 
+void Client::hang_up() {
+  http_ = net::HttpClient(http_.origin(), one_connection);
+  if (metrics_http_) *metrics_http_ = net::HttpClient(metrics_http_->origin(), one_connection);
+}
+
 Task<Result<std::string>> Client::get(net::HttpClient& http, std::string path) {
   const net::Request request{.target = path, .headers = headers_};
   auto page = co_await http.fetch(request, call_timeout, page_limit);

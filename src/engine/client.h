@@ -24,6 +24,9 @@ class Client {
   // An engine without a health route counts as healthy.
   Task<Result<>> health();
 
+  // Closes its kept connections. No call may be running.
+  void hang_up();
+
  private:
   Task<Result<std::string>> get(net::HttpClient& http, std::string path);
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
@@ -22,5 +23,19 @@ inline Instant next_turn(std::size_t engines, std::uint64_t place) {
   const std::uint64_t wait = ((place % round) + round - (next % round)) % round;
   return Instant(doze_tick * static_cast<std::int64_t>(next + wait));
 }
+
+// Spreads the first calls to engines that are found together, or all would be in memory at once.
+class Turnstile {
+ public:
+  // When the next one may begin. That has already passed for the first 128 after a lull.
+  Instant next() {
+    constexpr Duration gap = 400us;
+    last_ = std::max(last_, now() - (128 * gap)) + gap;
+    return last_;
+  }
+
+ private:
+  Instant last_;
+};
 
 }  // namespace drover::engine

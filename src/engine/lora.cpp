@@ -102,11 +102,17 @@ Result<Inventory> parse_inventory(std::string_view body) {
   return inventory;
 }
 
-LoraClient::LoraClient(net::Origin origin)
-    : http_(origin, {.max_idle = 1}), once_(std::move(origin), {.max_idle = 0}) {}
+Task<Result<net::Fetched>> LoraClient::get(const net::Request& request, Duration timeout) {
+  if (!keeping_)
+    keeping_ = std::make_shared<net::HttpClient>(origin_, net::ClientOptions{.max_idle = 1});
+  const auto http = keeping_;
+  co_return co_await http->fetch(request, timeout, longest_list);
+}
 
+// On a new connection: when a kept one breaks, nobody knows whether the server saw the request.
 Task<LoraResult<net::Fetched>> LoraClient::post(net::Request request, Duration timeout) {
-  auto reply = co_await once_.fetch(request, timeout, longest_reply);
+  net::HttpClient once(origin_, {.max_idle = 0});
+  auto reply = co_await once.fetch(request, timeout, longest_reply);
   if (!reply) co_return unanswered(reply.error());
   co_return std::move(*reply);
 }
@@ -114,10 +120,10 @@ Task<LoraResult<net::Fetched>> LoraClient::post(net::Request request, Duration t
 Task<LoraResult<Inventory>> LoraClient::list(std::string key, Duration timeout) {
   const Instant deadline = now() + timeout;
   const net::Request request{.target = "/v1/models", .headers = bearing(key)};
-  auto reply = co_await http_.fetch(request, timeout, longest_list);
+  auto reply = co_await get(request, timeout);
   // An engine that died with the request in hand is best reported by its closed port.
   if (!reply && reply.error().cause == Cause::closed && now() < deadline) {
-    reply = co_await http_.fetch(request, deadline - now(), longest_list);
+    reply = co_await get(request, deadline - now());
   }
   if (!reply) co_return unanswered(reply.error());
   if (reply->head.status != 200) co_return refused(*reply, key);
@@ -199,7 +205,7 @@ Task<LoraResult<>> LoraClient::clean_up(std::string name, bool keep, std::string
 
 Task<Result<std::string>> LoraClient::metrics_page(std::string key, Duration timeout) {
   const net::Request request{.target = "/metrics", .headers = bearing(key)};
-  auto page = co_await http_.fetch(request, timeout, longest_list);
+  auto page = co_await get(request, timeout);
   if (!page) co_return wrap(page.error(), "GET /metrics");
   if (const int status = page->head.status; status != 200) {
     co_return fail("GET /metrics: {} {}", status, net::reason_phrase(status));

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <expected>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -85,7 +86,10 @@ inline constexpr std::string_view keyless_header = "Drover-Keyless";
 // engine's API key, or empty.
 class LoraClient {
  public:
-  explicit LoraClient(net::Origin origin);
+  explicit LoraClient(net::Origin origin) : origin_(std::move(origin)) {}
+
+  // Closes its kept connection, once the calls that are running have ended.
+  void hang_up() { keeping_.reset(); }
 
   Task<LoraResult<Inventory>> list(std::string key, Duration timeout);
   Task<LoraResult<>> load(Family family, std::string name, std::string path, std::string key,
@@ -108,10 +112,10 @@ class LoraClient {
  private:
   Task<LoraResult<>> clean_up(std::string name, bool keep, std::string key, Duration timeout);
   Task<LoraResult<net::Fetched>> post(net::Request request, Duration timeout);
+  Task<Result<net::Fetched>> get(const net::Request& request, Duration timeout);
 
-  net::HttpClient http_;
-  // Keeps no connection. When a kept one breaks, nobody knows whether the server saw the request.
-  net::HttpClient once_;
+  net::Origin origin_;
+  std::shared_ptr<net::HttpClient> keeping_;  // Made on demand, since thousands of these are idle.
 };
 
 Result<Inventory> parse_inventory(std::string_view body);

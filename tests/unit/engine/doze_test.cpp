@@ -19,5 +19,16 @@ TEST(Doze, EveryEngineGetsOneTurnARoundAndFortyAreReadEachSecond) {
   EXPECT_EQ(next_turn(5000, 7) - first, 125s + doze_tick);
 }
 
+TEST(Turnstile, LetsAFewThroughAtOnceAndSpreadsACrowd) {
+  const Loop loop(Loop::Time::simulated);
+  Turnstile turnstile;
+  for (int lull = 0; lull < 2; ++lull) {
+    block_on(sleep_for(3s));
+    for (int engine = 0; engine < 128; ++engine) EXPECT_LE(turnstile.next(), now());
+    for (int engine = 1; engine < 5000; ++engine) EXPECT_GT(turnstile.next(), now());
+    EXPECT_EQ(turnstile.next() - now(), 2s);
+  }
+}
+
 }  // namespace
 }  // namespace drover::engine
