@@ -22,6 +22,7 @@ from harness.waiting import eventually
 
 SEED = int(os.environ.get("DROVER_SEED", "1"))
 ENGINE, REQUESTER = "drover.dev/may-sleep", "drover.dev/service,!drover.dev/may-sleep"
+QUICK = ("--lease-duration", "6s", "--drain-delay", "0s")
 TUNED = b"[tuned]"  # The simulator begins the adapter's answers so.
 
 
@@ -34,10 +35,18 @@ def fleet(tmp_path):
 
 
 @pytest.fixture
-def replicas(fleet):
-    flags = ("--catalog", fleet.cluster.catalog, "--lease-duration", "6s", "--drain-delay", "0s")
-    flags += ("--model-cache-dir", "", "--picker-listen", "127.0.0.1:0", "--secure-serving=false")
-    with Replicas(fleet.cluster, 2, *flags, "--admin-listen", "127.0.0.1:0") as running:
+def routers(fleet):
+    flags = ("--without-pools", "--picker-listen", "127.0.0.1:0", "--secure-serving=false")
+    with Replicas(fleet.cluster, "gateway,picker", *flags, *QUICK) as running:
+        yield running
+
+
+@pytest.fixture
+def controllers(fleet, routers):
+    components = "pools,adapters,models,capacity,actuation,evaluation,console"
+    flags = ("--catalog", fleet.cluster.catalog, "--gateway-url", routers.living[0].url)
+    flags += ("--model-cache-dir", "", "--admin-listen", "127.0.0.1:0")
+    with Replicas(fleet.cluster, components, *flags, *QUICK) as running:
         yield running
 
 
@@ -88,10 +97,10 @@ def declare_gate(fleet):
     return gates
 
 
-def test_the_whole_story(fleet, replicas, tmp_path):
+def test_the_whole_story(fleet, routers, controllers, tmp_path):
     print(f"Replay it with DROVER_SEED={SEED}")
-    callers = Callers(replicas)
-    blows = Blows(fleet, replicas, callers, SEED)
+    callers = Callers(routers)
+    blows = Blows(fleet, controllers, callers, SEED)
     delete, kill, restart = blows.delete_pod, blows.kill_leader, blows.restart_api_server
     model, adapter = fleet.model("qwen"), fleet.model("tuned")
     claims = eventually(fleet.of("claims").watch)
@@ -101,7 +110,7 @@ def test_the_whole_story(fleet, replicas, tmp_path):
         return eventually(lambda: callers.check() or holds(), PATIENCE, what)
 
     def is_listed(name):
-        return all(name in replica.models() for replica in replicas.living)
+        return all(name in router.models() for router in routers.living)
 
     # The first flavor is sold out, and a node of the second comes up.
     declare_model(fleet)
@@ -115,7 +124,7 @@ def test_the_whole_story(fleet, replicas, tmp_path):
 
     with callers.steady(model):
         # Requests flow.
-        with blows.strike(kill("models"), delete(ENGINE)):
+        with blows.strike(kill("models"), delete(ENGINE), blows.kill_router):
             declare_adapter(fleet, tmp_path / "tuned")
         wait("another engine", lambda: callers.streams[-1].engine not in ("", first.engine))
 

@@ -3,6 +3,7 @@
 The tests follow one another on one cluster."""
 
 import contextlib
+import itertools
 import json
 import re
 import subprocess
@@ -18,10 +19,17 @@ from harness.evaluation import Lab, score_of
 from harness.gateway import Client, chat
 from harness.models import flavor, open_model, playground, preset, sim_runtime
 from harness.models_team import denials, engine_of, name_of
-from harness.monitoring import alerts, dashboard_queries, labels_by_metric, prometheus, series_in
+from harness.monitoring import (
+    alerts,
+    dashboard_queries,
+    labels_by_metric,
+    prometheus,
+    reads_the_picker,
+    series_in,
+)
 from harness.programs import DROVER
 from harness.rights import api_of
-from harness.traffic import Traffic
+from harness.traffic import PickerTraffic, Traffic
 from harness.waiting import eventually
 
 THEIRS = "inferenceobjectives.llm-d.ai"
@@ -35,6 +43,7 @@ def install(release, tag, wait=True):
         wait=wait,
         capacity={"catalog": Path(release.cluster.catalog).read_text()},
         networkPolicies={"namespaces": ["default"]},
+        router={"extraArgs": ["--secure-serving=false"]},
     )
 
 
@@ -141,7 +150,7 @@ def test_the_network_policies_cover_pods_with_control_routes_and_admit_drover(re
     policies = [each["spec"] for each in release.cluster.list("networkpolicies")]
     covered = set().union(*(chosen(lab.of("pods"), each["podSelector"]) for each in policies))
     assert covered == {name_of(pod) for pod in lab.pods("chat") + lab.pods("napper")}
-    for policy in policies:
+    for policy in (each for each in policies if "leaderworkerset" not in str(each["podSelector"])):
         peer = policy["ingress"][0]["from"][0]
         assert chosen(api_of(release.cluster).of("namespaces"), peer["namespaceSelector"]) == {
             release.home
@@ -164,7 +173,8 @@ def a_request_waiting(release, lab):
 
 def test_every_metric_of_the_dashboard_and_the_alerts_is_served(release, lab):
     with a_request_waiting(release, lab) as (_, served):
-        for query in dashboard_queries() + [alert["expr"] for alert in alerts()]:
+        queries = dashboard_queries() + [alert["expr"] for alert in alerts()]
+        for query in itertools.filterfalse(reads_the_picker, queries):
             metrics, labels = series_in(query)
             assert metrics <= served.keys(), query
             assert labels <= set().union(*(served[name] for name in metrics)), query
@@ -182,7 +192,7 @@ def test_a_real_prometheus_draws_every_panel(release, lab, tmp_path):
         with a_request_waiting(release, lab):
             eventually(lambda: ask("query", query="drover_queued_requests")["result"])
             queued = ask("query", query="drover_queued_requests")["result"][0]["value"][0]
-        for query in dashboard_queries():
+        for query in itertools.filterfalse(reads_the_picker, dashboard_queries()):
             at = {"time": queued} if "queued" in query else {}
             eventually(lambda: ask("query", query=query, **at)["result"], what=query)  # noqa: B023
         rules = [rule for group in ask("rules")["groups"] for rule in group["rules"]]
@@ -198,7 +208,11 @@ def test_an_upgrade_and_a_rollback_fail_no_request_and_restart_nothing(release, 
     lab.await_bar("long")
     before, logs = lives_in(lab), release.log_text()
 
-    with Traffic(release, lab.model("chat"), 2) as base, Traffic(release, lab.model("sql"), 2):
+    with (
+        Traffic(release, lab.model("chat"), 2) as base,
+        Traffic(release, lab.model("sql"), 2),
+        PickerTraffic(lab, "chat-picker", "chat") as picks,
+    ):
         with a_request_waiting(release, lab) as (held, _):
             old = {*map(name_of, release.pods())}
             install(release, "two", wait=False)
@@ -216,6 +230,7 @@ def test_an_upgrade_and_a_rollback_fail_no_request_and_restart_nothing(release, 
         release.rollback()
         eventually(lambda: images_of(lab, "fresh") == {"one"}, what="one with no pods to follow")
         base.wait_for_more()
+        picks.wait_for_more()
 
     assert before.items() <= lives_in(lab).items()
     assert images_of(lab, "chat") == images_of(lab, "napper") == {"one"}

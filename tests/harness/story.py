@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from harness.adapters import api_of
 from harness.gateway import Drover, chat
 from harness.models_team import name_of
+from harness.rights import kubeconfig_for
 from harness.waiting import eventually
 
 HOME = "drover-system"
@@ -22,25 +23,24 @@ PATIENCE = 240  # For one request, which may wait for a machine while the API se
 
 
 class Replicas:
-    """`drover run` with every component and the account that `drover up` makes."""
+    """Two of `drover run`, with the chart's rights for those components."""
 
-    def __init__(self, cluster, count, *flags):
-        kubeconfig = cluster.dir / "credentials/drover.kubeconfig"
-        self._argv = ("run", "--kubeconfig", kubeconfig, "--namespace", HOME, *flags)
+    def __init__(self, cluster, components, *flags):
+        kubeconfig = kubeconfig_for(cluster, components, HOME)
+        self._argv = ("run", "--kubeconfig", kubeconfig, "--components", components, *flags)
         self._leases = api_of(cluster).of("leases", HOME)
         self._exits = contextlib.ExitStack()
-        self._count = count
         self.living = []
 
     def __enter__(self):
-        self.living = [self._start() for _ in range(self._count)]
+        self.living = [self._start() for _ in range(2)]
         return self
 
     def __exit__(self, *failure):
         self._exits.__exit__(*failure)
 
-    def _start(self, listen="127.0.0.1:0"):
-        replica = self._exits.enter_context(Drover(*self._argv, listen=listen))
+    def _start(self, listen=""):
+        replica = self._exits.enter_context(Drover(*self._argv, listen=listen or "127.0.0.1:0"))
         replica.killed_at = None
         return replica
 
@@ -56,14 +56,13 @@ class Replicas:
 
         return eventually(look, what=f"a leader of {lease}")
 
-    def kill_leader(self, lease):
+    def kill(self, replica):
         """With SIGKILL. Its Leases are left to run out, and a new replica takes its address."""
-        leader = self.leader(lease)
-        leader.killed_at = time.monotonic()
-        self.living = [each for each in self.living if each is not leader]
-        leader.process.kill()
-        leader.process.wait()
-        self.living = [*self.living, self._start("{}:{}".format(*leader.address))]
+        replica.killed_at = time.monotonic()
+        self.living = [each for each in self.living if each is not replica]
+        replica.process.kill()
+        replica.process.wait()
+        self.living = [*self.living, self._start(replica.url.removeprefix("http://"))]
 
 
 @dataclass
@@ -78,17 +77,17 @@ class Stream:
 
 
 class Callers:
-    """They stream answers from any replica. One that refuses the connection is passed over, as a
+    """They stream answers from any router. One that refuses the connection is passed over, as a
     load balancer would, but a request that was sent is never sent again."""
 
-    def __init__(self, replicas):
+    def __init__(self, routers):
         self.streams = []
         self.killed_engines = []  # Pairs of an address and a time.
-        self._replicas = replicas
+        self.routers = routers
         self._numbers = itertools.count()
 
     def _connect(self):
-        router = random.choice(self._replicas.living)
+        router = random.choice(self.routers.living)
         connection = http.client.HTTPConnection(*router.address, timeout=PATIENCE)
         try:
             connection.connect()
@@ -155,11 +154,12 @@ class Callers:
 
 
 class Blows:
-    """`with blows.strike(blows.delete_pod, blows.restart_api_server):` deals them, in the order
-    that the seed gives, while the block runs."""
+    """`with blows.strike(blows.delete_pod, blows.restart_api_server):` deals them in the order that
+    the seed gives. The first lands just before the block, which a quick step would otherwise
+    outrun, and the others while it runs."""
 
-    def __init__(self, team, replicas, callers, seed):
-        self.team, self.replicas, self.callers = team, replicas, callers
+    def __init__(self, team, controllers, callers, seed):
+        self.team, self.controllers, self.callers = team, controllers, callers
         self.chance = random.Random(seed)
         self.dealt = []
 
@@ -172,8 +172,9 @@ class Blows:
                 print(time.strftime("%T"), self.dealt[-1], flush=True)
 
         order = [(self.chance.uniform(0, 1), it) for it in self.chance.sample(blows, len(blows))]
+        deal(order[:1])
         with ThreadPoolExecutor(1) as pool:
-            dealing = pool.submit(deal, order)
+            dealing = pool.submit(deal, order[1:])
             yield
             dealing.result()
         self.callers.check()
@@ -205,10 +206,14 @@ class Blows:
 
     def kill_leader(self, component):
         def blow():
-            self.replicas.kill_leader(f"drover-{component}")
+            self.controllers.kill(self.controllers.leader(f"drover-{component}"))
             return f"killed the leader of {component}"
 
         return blow
+
+    def kill_router(self):
+        self.callers.routers.kill(self.callers.routers.living[0])
+        return "killed a router"
 
     def restart_api_server(self):
         cluster = self.team.cluster

@@ -4,6 +4,7 @@ import itertools
 import threading
 
 from harness.gateway import chat
+from harness.picker import PickerClient
 from harness.waiting import eventually
 
 
@@ -50,3 +51,34 @@ class Traffic:
                 self.failures.append(error)
                 connection.close()
         connection.close()
+
+
+class PickerTraffic(Traffic):
+    """Calls a pool's pickers as a proxy would, at the addresses that its Service's slices have."""
+
+    def __init__(self, team, service, model):
+        super().__init__(None, model, clients=1)
+        self._slices, self._service = team.of("endpointslices"), service
+        self._authority = f"{service}.{team.name}"
+
+    def _addresses(self):
+        found = self._slices.list(labelSelector=f"kubernetes.io/service-name={self._service}")
+        return [
+            f"{endpoint['addresses'][0]}:{each['ports'][0]['port']}"
+            for each in found
+            for endpoint in each["endpoints"] or []
+            if endpoint["conditions"]["ready"]
+        ]
+
+    def _run(self):
+        while not self._stop.wait(0.1) and len(self.failures) < 20:
+            try:
+                addresses = self._addresses()
+                assert addresses, "the Service has no endpoint"
+                for address in addresses:
+                    client = PickerClient(address, self._authority)
+                    with client.channel:
+                        assert client.pick(chat(model=self.model)).destination
+                    self.answered += 1
+            except Exception as error:
+                self.failures.append(error)
