@@ -5,13 +5,13 @@
 #include <string_view>
 
 #include <boost/json/serialize.hpp>
-#include <boost/json/value_from.hpp>
 #include <fmt/ranges.h>
 
 #include "actuation/pods/digest.h"
 #include "actuation/pods/go_yaml.h"
 #include "actuation/pods/marks.h"
 #include "base/text.h"
+#include "kube/codec.h"
 #include "kube/selector.h"
 
 namespace drover::actuation {
@@ -73,7 +73,7 @@ boost::json::object create_body(const api::InferenceServerConfig& config,
   boost::json::object body;
   body["options"] = fmt::format("{} --port {}", server.options, port);
   if (!gpus.empty()) body["gpu_uuids"] = boost::json::array(gpus.begin(), gpus.end());
-  if (!server.env_vars.empty()) body["env_vars"] = boost::json::value_from(server.env_vars);
+  if (!server.env_vars.empty()) body["env_vars"] = kube::encode(server.env_vars);
   body["annotations"] = boost::json::object{{instance_note::port, std::to_string(port)},
                                             {instance_note::server_config, config.metadata.name}};
   return body;
