@@ -52,6 +52,13 @@ bool would_lose_a_serving_replica(const Lane& lane) {
   return last != nullptr && last->state == State::serving;
 }
 
+// As after a fallback that was only half written, for which a machine may have been bought since.
+bool waits_where_one_failed(const Lane* lane) {
+  return !lane->multi_host && lane->setback && lane->setback->count > 0 && !lane->is_updating() &&
+         std::ranges::count_if(lane->replicas, &Replica::has_machines) < lane->count &&
+         !std::ranges::all_of(lane->replicas, &Replica::has_machines);
+}
+
 class Allocator {
  public:
   Allocator(std::vector<Lane>& lanes, const Demand& demand) : demand_(demand) {
@@ -275,11 +282,17 @@ class Allocator {
     if (move_ && total() < target()) ++move_.to->count;
   }
 
-  // Worse tiers go first, and a replica that serves goes only if enough others do.
+  // The least promising go first, then worse tiers, and a replica that serves goes only if enough
+  // others do.
   void shrink() {
     while (total() > target()) {
       auto used = open_ | std::views::reverse |
                   std::views::filter([](const Lane* lane) { return lane->count > 0; });
+      if (const auto doubtful = std::ranges::find_if(used, waits_where_one_failed);
+          doubtful != used.end() && !move_) {
+        --(*doubtful)->count;
+        continue;
+      }
       const auto idle = std::ranges::find_if_not(
           used, [](const Lane* lane) { return would_lose_a_serving_replica(*lane); });
       const bool has_choice = std::ranges::distance(used) > 1;

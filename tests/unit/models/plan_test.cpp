@@ -1,6 +1,7 @@
 #include "base/backoff.h"
 #include "base/files.h"
 #include "base/text.h"
+#include "models/allocation.h"
 #include "tests/support/check.h"
 #include "tests/unit/models/world.h"
 
@@ -44,6 +45,17 @@ TEST(Flavors, WithNoRoomAnywhereItSaysSoSteadilyAndTakesTheFirstThatComes) {
     world.run(3 * World::deadline);
     EXPECT_EQ(world.serving(), flavor);
   }
+}
+
+TEST(Flavors, AFallbackThatWasHalfWrittenIsFinishedThoughItsShortageHasPassed) {
+  const WallTime now = WallTime() + 1000h;
+  const Lane waiting{
+      .tier = workload::Tier(), .replicas = {{.state = Replica::State::waiting}}, .count = 1};
+  std::vector lanes(2, waiting);
+  lanes[0].setback = {.since = now - 1min, .until = now - 1s, .count = 1};
+  allocate(lanes, {.replicas = 1, .now = now, .deadline = 5s, .managed = true});
+  EXPECT_EQ(lanes[0].count, 0);
+  EXPECT_EQ(lanes[1].count, 1);
 }
 
 TEST(Flavors, ReplicasReturnOnlyIfAskedAndOneAtATime) {
