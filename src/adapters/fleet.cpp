@@ -87,7 +87,7 @@ void Fleet::wake_users(const api::Pod& pod, const HostState* state) {
   for (const kube::Key& adapter : matches_.users_of(pod)) context_->wake_adapter(adapter);
 }
 
-void Fleet::rouse(const kube::Key& pod) {
+void Fleet::rouse(const kube::Key& pod) const {
   if (Host* known = find(pod)) known->rouse();
 }
 

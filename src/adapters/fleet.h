@@ -24,7 +24,7 @@ class Fleet {
   std::vector<PodView> view_for(const api::ModelAdapter& adapter);
   std::vector<PodView> view_of_name(const kube::Key& adapter) const;
 
-  void rouse(const kube::Key& pod);
+  void rouse(const kube::Key& pod) const;
 
   Host& host(const kube::Key& pod) { return *hosts_.at(pod); }
   Host* find(const kube::Key& pod) const;  // Or null.

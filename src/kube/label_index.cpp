@@ -56,7 +56,10 @@ std::vector<const void*> ByLabels::find(std::string_view ns, const Labels& wante
     lists.emplace_back(term, postings_.lower_bound({term, nullptr}));
   while (true) {
     for (auto& [term, next] : lists) {
-      if (next != postings_.end() && (next++)->first == term) continue;
+      if (next != postings_.end() && next->first == term) {
+        ++next;
+        continue;
+      }
       std::vector<const void*> found;
       add_posted(postings_, term, found);
       return found;

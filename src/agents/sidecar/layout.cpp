@@ -8,6 +8,7 @@
 
 #include <fmt/ranges.h>
 
+#include "base/clock.h"
 #include "base/files.h"
 #include "base/log.h"
 #include "base/text.h"
