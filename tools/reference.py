@@ -288,7 +288,7 @@ def keys_in(text: str) -> set[str]:
 def keys_in_sources(root: Path = ROOT) -> set[str]:
     texts = (re.sub(r"(?m)^\s*//.*", "", text) for _, text in sources(root))
     strings = (s for text in texts for s in re.findall(r'"(?:[^"\\\n]|\\.)*"', text))
-    keys = keys_in("\n".join(strings))
+    keys = keys_in("\n".join(strings).replace("~1", "/"))  # As a JSON pointer has it.
     return {key for key in keys if not re.fullmatch(r"drover\.dev/v\d\w*", key)}
 
 

@@ -211,7 +211,7 @@ def test_an_upgrade_and_a_rollback_fail_no_request_and_restart_nothing(release, 
     with (
         Traffic(release, lab.model("chat"), 2) as base,
         Traffic(release, lab.model("sql"), 2),
-        PickerTraffic(lab, "chat-picker", "chat") as picks,
+        PickerTraffic(release, f"chat-picker.{lab.name}", "chat") as picks,
     ):
         with a_request_waiting(release, lab) as (held, _):
             old = {*map(name_of, release.pods())}

@@ -450,6 +450,7 @@ class Queue(Scoring):
 
     def play(self):
         kueue = SimulatedKueue(self.cluster)
+        kueue.await_collector()
         self.step("create and admit")
         self.job("job", labels=QUEUED)
         self.job("gone", labels=QUEUED)

@@ -82,6 +82,15 @@ class SimulatedKueue(Kueue):
             self.of(path).patch(name_of(each), missing_ok=True, metadata={"finalizers": None})
         self.cluster.kubectl("delete", "crd", *map(name_of, queueing.crds()))
 
+    def await_collector(self):
+        """Kubernetes' garbage collector takes up to 30 s to notice a new kind."""
+        nobody = {"apiVersion": "v1", "kind": "ConfigMap", "name": "gone", "uid": "gone"}
+        head = {"apiVersion": f"{GROUP}/{self.version}", "kind": "Workload"}
+        workloads = self.of("namespaces/default/workloads")
+        metadata = {"generateName": "orphan-", "ownerReferences": [nobody]}
+        orphan = name_of(workloads.create({**head, "metadata": metadata}))
+        eventually(lambda: not workloads.find(orphan), what="the garbage collector")
+
     def write(self, lab, job, make_patch):
         def attempt():
             workload = self.workload(lab, job)

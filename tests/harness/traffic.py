@@ -1,6 +1,7 @@
 """Steady traffic in the background, for tests that no request is lost."""
 
 import itertools
+import json
 import threading
 
 from harness.gateway import chat
@@ -54,27 +55,23 @@ class Traffic:
 
 
 class PickerTraffic(Traffic):
-    """Calls a pool's pickers as a proxy would, at the addresses that its Service's slices have."""
+    """Calls a pool's pickers as a proxy would. Slices may not hold the loopback addresses of these
+    pods, so it reads what they would be made from: the routers' Leases."""
 
-    def __init__(self, team, service, model):
+    def __init__(self, release, authority, model):
         super().__init__(None, model, clients=1)
-        self._slices, self._service = team.of("endpointslices"), service
-        self._authority = f"{service}.{team.name}"
+        self._leases, self._authority = release.of("leases"), authority
 
     def _addresses(self):
-        found = self._slices.list(labelSelector=f"kubernetes.io/service-name={self._service}")
-        return [
-            f"{endpoint['addresses'][0]}:{each['ports'][0]['port']}"
-            for each in found
-            for endpoint in each["endpoints"] or []
-            if endpoint["conditions"]["ready"]
-        ]
+        leases = self._leases.list(labelSelector="drover.dev/router")
+        reports = (json.loads(it["metadata"]["annotations"]["drover.dev/router"]) for it in leases)
+        return [report["picker"] for report in reports if report.get("picker")]
 
     def _run(self):
         while not self._stop.wait(0.1) and len(self.failures) < 20:
             try:
                 addresses = self._addresses()
-                assert addresses, "the Service has no endpoint"
+                assert addresses, "no router offers a picker"
                 for address in addresses:
                     client = PickerClient(address, self._authority)
                     with client.channel:
