@@ -88,7 +88,7 @@ class Estate:
         return self._start([*argv, *flags, "--metrics-listen", self.metrics])
 
     def populate(self) -> Program:
-        """Gives the Drover that did it, once everything answers."""
+        """Gives the Drover that did it, once it has nothing left to write."""
         self._add_common_objects()
         drover = self.start_drover()
         list(self._threads.map(self._add_playground, self.models))
@@ -103,6 +103,11 @@ class Estate:
                 if time.monotonic() > deadline:
                     raise BenchError("not every adapter is Running")
                 time.sleep(2)
+        before = None  # The adapters' Services come last.
+        while before != (before := self.api.writes()):
+            if time.monotonic() > deadline:
+                raise BenchError("writes do not cease")
+            time.sleep(3)
         return drover
 
     def start_new_pods(self) -> int:
