@@ -90,7 +90,8 @@ def test_with_no_spare_gpu_an_update_neither_leaves_its_flavor_nor_stops_every_r
     team.node(2, gpu="h100")
     team.node(4, gpu="a10")
     flavors = flavor("h100", 1, gpu="h100"), flavor("a10", 2, gpu="a10")
-    old = start(team, *flavors, replicas=2, annotations={DEADLINE: "1s"})
+    # Freed room is waited for three times as long, which outlasts the scheduler's 10 s back-off.
+    old = start(team, *flavors, replicas=2, annotations={DEADLINE: "4s"})
     watch = team.of("deploy").watch()
     team.defer(watch.close)
     with losing_nothing(team):

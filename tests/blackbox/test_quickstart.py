@@ -123,7 +123,8 @@ def test_a_file_that_cannot_be_served_is_explained(cluster, gateway, tmp_path):
     (tmp_path / "cut.gguf").write_bytes(b"GGUF\3\0\0\0")
     done = quick_start(cluster, tmp_path / "cut.gguf")
     assert (done.returncode, "llamacpp cannot serve" in done.stderr) == (1, True)
-    assert "failed to" in done.stderr, "the engine's own words"
+    # Which ones varies: on a busy machine, llama.cpp exits before its logger has written the last.
+    assert re.search(r"Its last lines were:\n.+\n", done.stderr), "the engine's own words"
 
 
 @pytest.mark.interop
