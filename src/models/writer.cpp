@@ -16,6 +16,10 @@ ApiFailure refusal_of(kube::ApiError error, const Desired& object) {
   return ApiFailure(std::move(error));
 }
 
+std::string title_of(const kube::Resource& resource, const kube::Key& key) {
+  return fmt::format("{}/{}", resource.kind, key.name);
+}
+
 }  // namespace
 
 Task<ApiResult<Problem>> Writer::make_way(std::span<const Desired> objects, kube::Ref owner) {
@@ -24,7 +28,11 @@ Task<ApiResult<Problem>> Writer::make_way(std::span<const Desired> objects, kube
     const auto cached = caches_->child(object.resource, key);
     if (cached && belongs_to(cached->metadata, owner)) continue;
     const auto stored = co_await caches_->manager.client().get(object.resource, key);
-    if (!stored && stored.error().code == 404) continue;
+    if (!stored && stored.error().code == 404) {
+      if (!applied_.contains(title_of(object.resource, key))) continue;
+      if (const auto alive = co_await confirm(owner); !alive) co_return ApiFailure(alive.error());
+      continue;
+    }
     if (!stored) co_return refusal_of(stored.error(), object);
     const auto other = Child::read(object.resource, *stored);
     if (!other || !belongs_to(other->metadata, owner)) {
@@ -37,6 +45,17 @@ Task<ApiResult<Problem>> Writer::make_way(std::span<const Desired> objects, kube
       co_return refusal_of(done.error(), object);
   }
   co_return Problem();
+}
+
+// A child may have vanished because its owner was deleted, which that cache has yet to show.
+Task<ApiResult<>> Writer::confirm(kube::Ref owner) {
+  const auto stored = co_await caches_->manager.client().get(owner.resource, owner.key);
+  if (!stored && !stored.error().not_found()) co_return ApiFailure(stored.error());
+  if (stored && kube::string_at(*stored, "/metadata/uid") == owner.uid &&
+      kube::string_at(*stored, "/metadata/deletionTimestamp").empty())
+    co_return {};
+  co_return ApiFailure(kube::ApiError::from_status(
+      {{"kind", "Status"}, {"reason", "Conflict"}, {"message", "it has been deleted"}}, 409));
 }
 
 // Otherwise what llmaz had applied would stay for ever beside what we apply.
@@ -62,7 +81,7 @@ Task<ApiResult<>> Writer::apply(const Desired& object) {
   const kube::Key key = kube::key_of(object.metadata);
   const boost::json::value body{{"metadata", kube::encode(object.metadata)}, {"spec", object.spec}};
   const std::string intent = digest_of(body);
-  Applied& last = applied_[fmt::format("{}/{}", object.resource.kind, key.name)];
+  Applied& last = applied_[title_of(object.resource, key)];
   const auto is_as_left = [&] {
     const auto seen = caches_->child(object.resource, key);
     return seen && seen->metadata.uid == last.uid && seen->edition == last.edition &&
@@ -123,7 +142,7 @@ Task<ApiResult<>> Writer::annotate(kube::Ref target, std::string_view key, std::
 Task<ApiResult<>> Writer::remove(kube::Ref target, kube::DeleteOptions options) {
   const auto done = co_await caches_->manager.client().remove(target, options);
   if (!done && !done.error().not_found()) co_return done;
-  applied_.erase(fmt::format("{}/{}", target.resource.kind, target.key.name));
+  applied_.erase(title_of(target.resource, target.key));
   kube::Cache& cache = caches_->cache_of(target.resource);
   kube::CatchUp catch_up(cache);
   co_await catch_up.until([&] {

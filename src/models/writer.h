@@ -14,7 +14,8 @@ class Writer {
  public:
   explicit Writer(Caches& caches) : caches_(&caches) {}
 
-  // Says whether one of these is someone else's, and takes over those that llmaz left.
+  // Says whether one of these is someone else's, and takes over those that llmaz left. It fails
+  // with a conflict if the owner turns out to have been deleted.
   Task<kube::ApiResult<Problem>> make_way(std::span<const Desired> objects, kube::Ref owner);
 
   // Sends nothing if the object is as we last left it.
@@ -41,6 +42,7 @@ class Writer {
   };
 
   static Task<kube::ApiResult<>> nothing_to_do() { co_return {}; }
+  Task<kube::ApiResult<>> confirm(kube::Ref owner);
   Task<kube::ApiResult<>> inherit_fields(kube::Ref target, const boost::json::value& stored);
   Task<kube::ApiResult<>> write_status(kube::Ref target, boost::json::value status,
                                        std::vector<kube::Notice> notices);

@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from harness.capacity_kinds import idle_pod
 from harness.faults_proxy import Proxy, Request
-from harness.faults_scenarios import SCENARIOS, Adapters, Capacity, Gate, Pools
+from harness.faults_scenarios import SCENARIOS, Adapters, Capacity, Gate, Models, Pools
 from harness.faults_trial import QUIET, Trials
 from harness.faults_weather import Storm, Weather
 from harness.kueue import SimulatedKueue
@@ -83,6 +83,25 @@ class CarefulGate(Gate):
         assert not stale, stale
 
 
+class LateDeletions(Weather):
+    steps = 0
+
+    def begin_step(self):
+        self.steps += 1
+        return False
+
+    def for_event(self, request):
+        is_late = self.steps == 3 and request.resource == "playgrounds"
+        return ("late event", 2.5) if is_late else (None, 0)
+
+
+class CarefulModels(Models):
+    def play(self):
+        super().play()
+        made = [it for it in self.door.trace if "201 patch services.inference.llmaz.io falls" in it]
+        assert len(made) == 1, made
+
+
 SABOTAGE = {
     LeaksAChild: "+ services/stray",
     KeepsAFinalizer: '+ pool/a .metadata.finalizers.0 = "drover.dev/stray"',
@@ -117,6 +136,9 @@ def outcomes(bare_cluster, tmp_path_factory):
             patience = {} if each is BuysTwice else {"patience": 3 * QUIET}
             futures[each] = pool.submit(trial, each, each.__base__, lambda _: Weather(), **patience)
         futures[CarefulGate] = pool.submit(trial, CarefulGate, Gate, lambda _: LateGates())
+        futures[CarefulModels] = pool.submit(
+            trial, CarefulModels, Models, lambda _: LateDeletions()
+        )
         yield futures
 
 
@@ -136,6 +158,10 @@ def test_the_oracle_notices(outcomes, saboteur):
 
 def test_a_gate_does_not_act_on_a_status_that_it_has_replaced(outcomes):
     assert not outcomes[CarefulGate].result().failure
+
+
+def test_a_deleted_playground_that_is_still_cached_gets_no_new_children(outcomes):
+    assert not outcomes[CarefulModels].result().failure
 
 
 def test_a_seed_strikes_the_same_requests_however_they_interleave():
