@@ -75,8 +75,8 @@ Writer::Writer(Level level, Format format) {
 Writer::~Writer() {
   Background& state = background();
   const std::scoped_lock lock(state.mutex);
+  state.thread.reset();  // First, since TSan cannot see how libspdlog lets go of the logger.
   state.logger.reset();
-  state.thread.reset();
 }
 
 void write(Level level, std::string_view message, Fields fields) {
