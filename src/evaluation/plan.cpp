@@ -161,9 +161,15 @@ Plan plan_rest(const Observed& seen) {
     // A container that was injected beside the harness can keep the pod, and its GPU, for ever.
     const auto& end = main_state(*seen.pod).terminated;
     const WallTime since = job.status.complete_time.value_or(WallTime());
-    if (!end || seen.pod->metadata.deletion_timestamp ||
-        pass.is_past(since + seen.limits.stuck_after * 2))
+    if (!end && !seen.pod->metadata.deletion_timestamp) {
+      // The cache may have yet to show its end, and then its log is worth keeping.
+      pass.own_steps.push_back(
+          {"delete unchanged pod", Step::Verb::remove_unchanged, kube::ref(*seen.pod)});
+      pass.look_again(seen.now + 1s);
+    } else if (seen.pod->metadata.deletion_timestamp ||
+               pass.is_past(since + seen.limits.stuck_after * 2)) {
       pass.stop_pod();
+    }
   }
   const auto& claim = seen.resume_claim;
   if (claim && is_controlled_by(claim->metadata, job.metadata.uid) &&

@@ -234,9 +234,12 @@ Task<ApiResult<>> Reconciler::perform(const Step& step, Trails& trails) {
   auto trail = std::ranges::find(trails, step.target, &Trail::target);
   if (trail == trails.end())
     trail = trails.insert(trail, {step.target, {}, step.target.seen_version});
-  if (step.verb == Step::Verb::remove || step.verb == Step::Verb::force_remove) {
+  if (step.verb == Step::Verb::remove || step.verb == Step::Verb::remove_unchanged ||
+      step.verb == Step::Verb::force_remove) {
     kube::DeleteOptions options;
     if (step.verb == Step::Verb::force_remove) options.grace_seconds = 0;
+    if (step.verb == Step::Verb::remove_unchanged)
+      options.resource_version = step.target.seen_version;
     const auto removed = co_await client.remove(step.target, options);
     if (removed) trail->replaced.push_back(trail->version);
     co_return removed || removed.error().not_found() ? ApiResult<>() : removed;

@@ -12,7 +12,14 @@ namespace drover::evaluation {
 
 // One write. Any may be the last before a crash.
 struct Step {
-  enum class Verb : std::uint8_t { create, patch, patch_status, remove, force_remove };
+  enum class Verb : std::uint8_t {
+    create,
+    patch,
+    patch_status,
+    remove,
+    remove_unchanged,
+    force_remove
+  };
 
   std::string_view purpose;  // For logs and tests.
   Verb verb = Verb::patch;

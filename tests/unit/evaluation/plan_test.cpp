@@ -45,7 +45,7 @@ TEST(JobPlan, StartsSuspendsAndCancels) {
       {"cancels by status", running.state("Cancelled"), "Complete/Cancelled"},
       {"cancels by annotation", running.annotated("{drover.dev/cancel: 'True'}"),
        "Complete/Cancelled"},
-      {"then stops the pod", running.state("Complete", "Cancelled"), "delete pod"},
+      {"then stops the pod", running.state("Complete", "Cancelled"), "delete unchanged pod"},
       {"waits for a volume", fresh.seeing(launching({.obstacle = "no claim"})), "New/Blocked"},
       {"but not for ever", fresh.seeing(launching({.obstacle = "no claim"})).seeing(blocked_long),
        "Complete/CannotStart"},
