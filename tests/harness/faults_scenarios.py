@@ -104,6 +104,8 @@ class Pools(World):
 class Adapters(World):
     components = "adapters,gateway"
     kinds = ("modeladapters", "pods", "pool", "services", "endpointslices")
+    # It appears with the first trouble, and stays as True once that has passed.
+    masks = ((r'\n\.status\.conditions\.ResourceCreated\.(?!status = "False").*', ""),)
 
     def engines(self):
         return {
@@ -311,6 +313,11 @@ class Moves(Buying):
     flags = ("--shortage-backoff=3s", "--max-shortage-backoff=3s", "--flavor-deadline=3s")
     kinds = (*Served.kinds, "nodepools", "claims", "classes", "nodes")
     made_once = ("nodes",)
+
+    def made(self):
+        """Only the fallback's: a return can be called off just as its shortage ends."""
+        versions = [*self._histories["nodes"].versions]
+        return {"nodes": len({name_of(it) for it in versions if labels(it).get(GPU_NAME) == "a10"})}
 
     def play(self):
         self.step("create")
