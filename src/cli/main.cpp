@@ -2,6 +2,7 @@
 #include <exception>
 
 #include <CLI/CLI.hpp>
+#include <openssl/crypto.h>
 
 #include "base/files.h"
 #include "cli/commands.h"
@@ -80,6 +81,8 @@ int run(int argc, char** argv) {
 }  // namespace drover::cli
 
 int main(int argc, char** argv) {
+  // A detached thread may still be using OpenSSL when the process exits.
+  OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
   try {
     return drover::cli::run(argc, argv);
   } catch (const std::exception& error) {
