@@ -16,7 +16,7 @@ from harness.monitoring import (
     series_in,
 )
 from harness.peers import peer
-from harness.picker import epp
+from harness.picker import epp, one_at_a_time_flags
 from harness.sim import Sim
 from harness.waiting import eventually
 
@@ -123,19 +123,7 @@ def test_it_fires_in_trouble_and_only_then(alert, tmp_path):
 
 @pytest.fixture
 def picker():
-    """It queues a second request."""
-    config = {
-        "apiVersion": "llm-d.ai/v1alpha1",
-        "kind": "EndpointPickerConfig",
-        "featureGates": ["flowControl"],
-        "plugins": [
-            {"type": "random-picker"},
-            {"type": "concurrency-detector", "parameters": {"maxConcurrency": 1}},
-        ],
-        "schedulingProfiles": [{"name": "default", "plugins": [{"pluginRef": "random-picker"}]}],
-        "flowControl": {"saturationDetector": {"pluginRef": "concurrency-detector"}},
-    }
-    with Sim() as sim, epp(sim.endpoints, "--config-text", json.dumps(config)) as running:
+    with Sim() as sim, epp(sim.endpoints, *one_at_a_time_flags()) as running:
         yield running
 
 

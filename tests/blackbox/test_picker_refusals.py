@@ -6,7 +6,7 @@ import grpc
 import pytest
 from harness.ext_proc import STREAMED, request_body, request_headers, request_trailers
 from harness.gateway import TIMEOUT, chat
-from harness.picker import epp
+from harness.picker import epp, one_at_a_time_flags
 from harness.sim import Sim
 from harness.waiting import eventually
 
@@ -27,22 +27,8 @@ def picker(sim):
 
 
 def one_at_a_time(sim, *flags, ttl="60s"):
-    config = {
-        "apiVersion": "llm-d.ai/v1alpha1",
-        "kind": "EndpointPickerConfig",
-        "featureGates": ["flowControl"],
-        "plugins": [
-            {"type": "random-picker"},
-            {"type": "concurrency-detector", "parameters": {"maxConcurrency": 1}},
-        ],
-        "schedulingProfiles": [{"name": "default", "plugins": [{"pluginRef": "random-picker"}]}],
-        "flowControl": {
-            "maxRequests": "1",
-            "defaultRequestTTL": ttl,
-            "saturationDetector": {"pluginRef": "concurrency-detector"},
-        },
-    }
-    return epp(sim.endpoints[:1], "--config-text", json.dumps(config), *flags)
+    config = one_at_a_time_flags(maxRequests="1", defaultRequestTTL=ttl)
+    return epp(sim.endpoints[:1], *config, *flags)
 
 
 def left_queue(picker, outcome):

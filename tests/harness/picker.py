@@ -8,6 +8,7 @@ with epp(sim.endpoints, "--config-text", text) as picker:   # Or Picker("--pool-
 """
 
 import contextlib
+import json
 import queue
 from dataclasses import dataclass
 
@@ -203,6 +204,22 @@ class Picker(Drover, PickerClient):
 
     def in_flight(self, **labels):
         return self.metric("llm_d_epp_inflight_requests", **labels)
+
+
+def one_at_a_time_flags(**flow_control):
+    """They make a picker queue an endpoint's second request."""
+    config = {
+        "apiVersion": "llm-d.ai/v1alpha1",
+        "kind": "EndpointPickerConfig",
+        "featureGates": ["flowControl"],
+        "plugins": [
+            {"type": "random-picker"},
+            {"type": "concurrency-detector", "parameters": {"maxConcurrency": 1}},
+        ],
+        "schedulingProfiles": [{"name": "default", "plugins": [{"pluginRef": "random-picker"}]}],
+        "flowControl": flow_control | {"saturationDetector": {"pluginRef": "concurrency-detector"}},
+    }
+    return "--config-text", json.dumps(config)
 
 
 def epp(endpoints, *flags, **options):
