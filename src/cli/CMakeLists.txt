@@ -40,6 +40,7 @@ drover_program(drover
     reference.cpp
     status.cpp
     view_flags.cpp
+    spare_memory.cpp
   USES
     actuation adapters agents capacity config console driver eval evaluation flags gate gateway launcher llama loader local models offline picker pools
     overview replay requester serve sidecar uninstall)

@@ -12,6 +12,7 @@
 #include "cli/gateway_flags.h"
 #include "cli/model_flags.h"
 #include "cli/picker_flags.h"
+#include "cli/spare_memory.h"
 #include "discovery/claim_store.h"
 #include "evaluation/controller.h"
 #include "evaluation/gate/gate.h"
@@ -172,6 +173,7 @@ Task<Result<>> run_on_cluster(const RunFlags& flags) {
   TaskGroup tasks;
   if (router.has_door()) tasks.spawn(discover(link, ns, router.directory()));
   tasks.spawn(link.follow());
+  tasks.spawn(return_spare_memory());
   co_await router.until_signal();
   // Requests that are being held still need their adapters loaded.
   const Result<> left = co_await link.leave();
