@@ -119,7 +119,12 @@ SoonestFirstToken::Best SoonestFirstToken::best_of(const Pick& pick,
     home.offer(options_.size(), state.address_hash, state.capacity);
     options_.push_back({endpoint, pool.price(state)});
   }
-  const double pull = std::lerp(pull_of_home_alone, pull_of_home_shared, pool.sharing());
+  // KV events tell every router where earlier turns went, which beats a guess.
+  const bool guesses = !std::ranges::all_of(candidates, [&](const Endpoint* each) {
+    return each->state().is_precise_for(pick.query) && each->state().kv->live();
+  });
+  const double pull =
+      std::lerp(pull_of_home_alone, pull_of_home_shared, guesses ? pool.sharing() : 0);
   if (key) options_[home.place()].price.cold -= static_cast<float>(1 + (pull * own_tokens));
   // Among equals, the one picked longest ago comes first.
   std::ranges::sort(options_, {}, [](const Option& option) {

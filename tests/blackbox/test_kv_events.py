@@ -63,6 +63,12 @@ def warm(gateway, sim, body, **options):
     eventually(lambda: gateway.metric("drover_kv_events_total", type="stored") > before)
 
 
+def await_scrape(sim):
+    """Until a page that began after now has been read."""
+    before = sim.stats()["paths"].get("/metrics", 0)
+    eventually(lambda: sim.stats()["paths"].get("/metrics", 0) > before + 1)
+
+
 def holder(gateway, body, **options):
     """The endpoint that the router believes to hold the prompt, if any."""
     answer = gateway.request(body, headers={"Prefer": "if-available"}, **options)
@@ -82,6 +88,17 @@ def test_a_prompt_goes_to_the_engine_that_cached_it_unseen(form):
             assert gateway.request(body, path=path).served_by == sim.endpoints[0]
         # Token ids need no renderer.
         assert sum(sim.stats()["paths"].get(f"{COMPLETIONS}/render", 0) for sim in sims) == 2
+
+
+def test_what_the_engines_report_outweighs_the_home_beside_other_routers():
+    with engines() as sims, following(sims) as gateway:
+        for sim in sims:
+            await_scrape(sim)  # The first page only tells where the counters stand.
+            assert all(direct(sim).request(chat()).status == 200 for _ in range(10))
+            await_scrape(sim)
+        for seed in range(12):
+            warm(gateway, sims[0], chat(text(seed)))
+            assert gateway.request(chat(text(seed))).served_by == sims[0].endpoints[0]
 
 
 @pytest.mark.parametrize("loss", ["eviction", "/reset_prefix_cache", "/sleep"])
