@@ -5,6 +5,7 @@ import json
 import os
 import tempfile
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from ipaddress import IPv4Network
@@ -104,7 +105,7 @@ class Estate:
                     raise BenchError("not every adapter is Running")
                 time.sleep(2)
         before = None  # The adapters' Services come last.
-        while before != (before := self.api.writes()):
+        while before != (before := self.writes()):
             if time.monotonic() > deadline:
                 raise BenchError("writes do not cease")
             time.sleep(3)
@@ -135,6 +136,11 @@ class Estate:
         name = next(iter(self._places[model]))
         del self._places[model][name]
         self.api.delete(f"/api/v1/namespaces/{model.namespace}/pods/{name}")
+
+    def writes(self) -> Counter[str]:
+        """Less Kubernetes' own: it fails for minutes to make Endpoints of pods with no node."""
+        counts = self.api.writes().items()
+        return Counter({k: n for k, n in counts if not k.endswith((" endpoints", " events"))})
 
     def lists_everything(self) -> bool:
         return len(models_at(self.gateway)) == (1 + EACH) * len(self.models)

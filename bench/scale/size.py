@@ -25,7 +25,7 @@ COLUMNS = {
 
 
 def measure_restart(estate: Estate, idle_seconds: int) -> tuple[Program, Figures]:
-    writes, began = estate.api.writes(), time.monotonic()
+    writes, began = estate.writes(), time.monotonic()
     drover = estate.start_drover()
     drover.wait_until(lambda: estate.answers(estate.models[-1].names()[-1]))
     drover.wait_until(estate.lists_everything)
@@ -36,7 +36,7 @@ def measure_restart(estate: Estate, idle_seconds: int) -> tuple[Program, Figures
     figures["idle_percent"] = (drover.cpu_seconds() - figures["start_cpu_s"]) / idle_seconds * 100
     figures["memory_mb"] = drover.resident_bytes() / 1e6
     figures["peak_mb"] = drover.peak_resident_bytes() / 1e6
-    written = estate.api.writes() - writes
+    written = estate.writes() - writes
     print(f"  writes: {dict(written) or 'none'}", file=sys.stderr)
     for model in random.sample(estate.models, min(len(estate.models), 50)):
         if silent := [name for name in model.names() if not estate.answers(name)]:
