@@ -20,6 +20,12 @@ Setback setback_for_unread(const std::string& secret, const kube::ApiError& erro
       now());
 }
 
+constexpr Duration longest_wait_for_mark = 1s;
+
+bool is_worth_retrying(const kube::ApiResult<>& written) {
+  return !written && !std::ranges::contains(std::array{400, 403, 422}, written.error().code);
+}
+
 }  // namespace
 
 void Host::load(LoadJob job) {
@@ -38,17 +44,24 @@ void Host::mend_mark() {
   if (mark_in_doubt_ && !std::exchange(marking_, true)) tasks_.spawn(set_mark(true));
 }
 
-// Without the mark we only lose a clean-up after a crash, so a failure stops nothing.
+// Without the mark we only lose a clean-up after a crash, so loads wait for it only a moment.
 Task<> Host::set_mark(bool marked) {
-  const auto written = co_await annotate(std::string(hosting_key),
-                                         marked ? boost::json::value("") : boost::json::value());
+  const auto write = [&] {
+    return annotate(std::string(hosting_key),
+                    marked ? boost::json::value("") : boost::json::value());
+  };
+  const Instant deadline = now() + longest_wait_for_mark;
+  auto written = co_await write();
+  for (Backoff retry(25ms, 250ms); is_worth_retrying(written) && now() < deadline;) {
+    co_await sleep_for(retry.next());
+    written = co_await write();
+  }
   if (!written) {
     log::warn("cannot annotate a pod",
               {{"pod", pod_.key.text()}, {"error", written.error().message}});
   }
   // One that may be there counts, so that the next sweep writes it or takes it off.
-  mark_in_doubt_ =
-      !written && !std::ranges::contains(std::array{400, 403, 422}, written.error().code);
+  mark_in_doubt_ = is_worth_retrying(written);
   state_.marked = marked || mark_in_doubt_;
   if (!marked && !queued_.empty()) co_return co_await set_mark(true);
   marking_ = false;

@@ -176,6 +176,11 @@ Plan plan_rest(const Observed& seen) {
       !claim->metadata.deletion_timestamp)
     pass.own_steps.push_back({"delete cache", Step::Verb::remove, kube::ref(*claim), {}, {}, true});
   pass.write_status(job.status);
+  // A short run can end before the write that follows its admission has landed.
+  const bool has_run = succeeded || (pass.owns_pod() && seen.pod->has_ended());
+  if (const auto record = Record::of(job);
+      record && has_run && job.spec.suspend && !kueue::queue_of(job).empty())
+    pass.write_job(*record, false);
   return pass.with_duties();
 }
 

@@ -110,10 +110,14 @@ Task<ApiResult<>> Reconciler::look_past_caches(Observed& seen, Memory& memory) {
     memory.workloads_looked_up = true;
     if (*found) seen.kueue.state = kueue::View::State::unknown;  // Its arrival brings a pass.
   }
-  if (seen.pod || rests) co_return {};
+  // Once we have looked past the cache, going back to it too soon would turn time back.
+  if (seen.pod && seen.pod->metadata.resource_version == memory.pod_version_read)
+    memory.pod_version_read.clear();
+  if ((seen.pod && memory.pod_version_read.empty()) || rests) co_return {};
   auto pod = co_await manager_->client().get<Pod>(kube::key_of(job));
   if (!pod && !pod.error().not_found()) co_return ApiFailure(pod.error());
-  if (pod) seen.pod = std::make_shared<const Pod>(std::move(*pod));
+  if (pod) memory.pod_version_read = pod->metadata.resource_version;
+  seen.pod = pod ? std::make_shared<const Pod>(std::move(*pod)) : nullptr;
   co_return {};
 }
 

@@ -29,6 +29,7 @@ class Reconciler {
     std::string no_claim;
     std::optional<WallTime> blocked_since;
     WallTime progress_due;
+    std::string pod_version_read;  // Past the cache, which has yet to show it.
     bool workloads_looked_up = false;
   };
   // The versions that this pass's writes to one object have replaced, and the one they left.

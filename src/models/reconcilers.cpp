@@ -302,8 +302,9 @@ Reconcilers::Pass Reconcilers::reconcile_service(Key key) {
   // One that llmaz wrote is about to be rewritten from its Playground, which would start an update.
   if (is_of_a_playground(*service) && !service->metadata.labels.contains(workload::marks::service))
     co_return Next::on_change();
-  const ServicePlan plan = plan_service(observe(service));
   Writer& writer = memory_of(key).writer;
+  if (writer.is_ahead_of_caches()) co_return Next::after(1s);
+  const ServicePlan plan = plan_service(observe(service));
   const auto blocked = co_await attempt(writer, plan, kube::ref(*service));
   if (!blocked) co_return kube::ApiFailure(blocked.error());
   if (const Duration wait = scaler_->right_of_way(key); wait > Duration())

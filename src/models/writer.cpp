@@ -98,12 +98,23 @@ Task<ApiResult<>> Writer::apply(const Desired& object) {
   last = {intent, written->metadata.uid, written->edition};
   kube::CatchUp cache(caches_->cache_of(object.resource));
   // A Deployment's controller annotates it, which is a new generation too.
-  co_await cache.until([&] {
+  const bool is_shown = co_await cache.until([&] {
     const auto seen = caches_->child(object.resource, key);
     return is_as_left() || (seen && seen->metadata.uid == last.uid &&
                             seen->metadata.generation > written->metadata.generation);
   });
+  if (!is_shown) unseen_.push_back({written->ref(), written->metadata.generation});
   co_return {};
+}
+
+bool Writer::is_ahead_of_caches() {
+  std::erase_if(unseen_, [this](const Unseen& each) {
+    const kube::ObjectMeta* seen =
+        caches_->cache_of(each.object.resource).get(each.object.key).metadata;
+    return seen == nullptr || seen->uid != each.object.uid || seen->generation >= each.generation ||
+           now() >= each.expiry;
+  });
+  return !unseen_.empty();
 }
 
 Task<ApiResult<>> Writer::merge(kube::Ref target, boost::json::value change) {
@@ -115,11 +126,12 @@ Task<ApiResult<>> Writer::merge(kube::Ref target, boost::json::value change) {
   const auto asked = Child::read(target.resource, change).value_or(Child()).metadata;
   kube::Cache& cache = caches_->cache_of(target.resource);
   kube::CatchUp catch_up(cache);
-  co_await catch_up.until([&] {
+  const bool is_shown = co_await catch_up.until([&] {
     const kube::ObjectMeta* seen = cache.get(target.key).metadata;
     return seen == nullptr || (seen->generation >= written->metadata.generation &&
                                kube::has_labels(seen->labels, asked.labels));
   });
+  if (!is_shown) unseen_.push_back({written->ref(), written->metadata.generation});
   co_return {};
 }
 

@@ -3,13 +3,14 @@
 #include <map>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "models/caches.h"
 
 namespace drover::models {
 
-// Makes the writes of one owner's plans. Each ends only once the caches show it, since the next
-// plan counts replicas from them.
+// Makes the writes of one owner's plans. Each waits a moment for the caches to show it, since the
+// next plan counts replicas from them.
 class Writer {
  public:
   explicit Writer(Caches& caches) : caches_(&caches) {}
@@ -20,6 +21,10 @@ class Writer {
 
   // Sends nothing if the object is as we last left it.
   Task<kube::ApiResult<>> apply(const Desired& object);
+
+  // Whether a cache still lacks a spec that we wrote less than a minute ago. A plan made from it
+  // would undo that write.
+  bool is_ahead_of_caches();
 
   // These succeed if the target is gone. An empty value removes the annotation.
   Task<kube::ApiResult<>> merge(kube::Ref target, boost::json::value change);
@@ -41,6 +46,12 @@ class Writer {
     std::uint64_t edition = 0;
   };
 
+  struct Unseen {
+    kube::Ref object;
+    std::int64_t generation = 0;
+    Instant expiry = now() + 1min;
+  };
+
   static Task<kube::ApiResult<>> nothing_to_do() { co_return {}; }
   Task<kube::ApiResult<>> confirm(kube::Ref owner);
   Task<kube::ApiResult<>> inherit_fields(kube::Ref target, const boost::json::value& stored);
@@ -49,6 +60,7 @@ class Writer {
 
   Caches* caches_;
   std::map<std::string, Applied> applied_;  // By kind and name.
+  std::vector<Unseen> unseen_;
 };
 
 }  // namespace drover::models

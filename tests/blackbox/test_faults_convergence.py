@@ -11,12 +11,23 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from harness.actuation import notes
 from harness.capacity_kinds import idle_pod
 from harness.faults_proxy import Proxy, Request
-from harness.faults_scenarios import SCENARIOS, Adapters, Capacity, Gate, Models, Pools
+from harness.faults_scenarios import (
+    HOSTING,
+    SCENARIOS,
+    Adapters,
+    Capacity,
+    Gate,
+    Models,
+    Pools,
+    Queue,
+)
 from harness.faults_trial import QUIET, Trials
 from harness.faults_weather import Storm, Weather
 from harness.kueue import SimulatedKueue
+from harness.waiting import eventually
 
 from bench.faults.run import SCENARIOS as BENCHED
 
@@ -77,6 +88,8 @@ class LateGates(Weather):
 
 
 class CarefulGate(Gate):
+    """It does not act on a status that it has replaced."""
+
     def play(self):
         super().play()
         stale = [line for line in self.door.trace if "409 patch qualitygates" in line]
@@ -96,12 +109,89 @@ class LateDeletions(Weather):
 
 
 class CarefulModels(Models):
+    """A deleted Playground that is still cached gets no new children."""
+
     def play(self):
         super().play()
         made = [it for it in self.door.trace if "201 patch services.inference.llmaz.io falls" in it]
         assert len(made) == 1, made
 
 
+class LateFallback(Weather):
+    """The watch of Deployments stalls just as a replica falls back."""
+
+    stalls = None
+
+    def for_request(self, request):
+        if self.stalls is None and b"drover.dev/setbacks" in request.body:
+            self.stalls = 1
+        return None, 0
+
+    def for_event(self, request):
+        if request.resource != "deployments" or not self.stalls:
+            return None, 0
+        self.stalls = 0
+        return "late event", 8
+
+
+class SteadyModels(Models):
+    """A fallback is not undone from a cache that lags."""
+
+    def play(self):
+        super().play()
+        assert self.weather.stalls == 0
+        resized = [it for it in self.door.trace if "200 patch deployments.apps falls-a10" in it]
+        assert len(resized) == 1, resized
+
+
+class RefusedMarks(Weather):
+    """The first two attempts to mark each pod fail."""
+
+    def for_request(self, request):
+        if HOSTING.encode() not in request.body or self.injected[request.name] == 2:
+            return None, 0
+        self.injected[request.name] += 1
+        return "500", 0
+
+
+class MarkingAdapters(Adapters):
+    """A pod is marked before its first load."""
+
+    def step(self, title):
+        if title == "load on demand":
+            assert all(HOSTING in notes(pod) for pod in self.all("pods"))
+        super().step(title)
+
+
+class LatePods(Weather):
+    """The first pod is Ready before the cache shows it, and then its history comes slowly."""
+
+    def for_event(self, request):
+        if request.resource != "pods" or self.injected["late event"] == 4:
+            return None, 0
+        self.injected["late event"] += 1
+        return "late event", 8 if self.injected["late event"] == 1 else 0.5
+
+
+class SteadyQueue(Queue):
+    """A pod that was seen to be Ready is not taken back by a cache that lags."""
+
+    def await_bar(self, name):
+        super().await_bar(name)
+        eventually(lambda: self.weather.injected["late event"] == 4)
+
+    def play(self):
+        super().play()
+        assert not [it for it in self.door.trace if "WaitForRecovery" in it]
+
+
+HARD_WEATHER = {
+    CarefulGate: LateGates,
+    CarefulModels: LateDeletions,
+    SteadyModels: LateFallback,
+    MarkingAdapters: RefusedMarks,
+    SteadyQueue: LatePods,
+}
 SABOTAGE = {
     LeaksAChild: "+ services/stray",
     KeepsAFinalizer: '+ pool/a .metadata.finalizers.0 = "drover.dev/stray"',
@@ -135,10 +225,8 @@ def outcomes(bare_cluster, tmp_path_factory):
         for each in SABOTAGE:
             patience = {} if each is BuysTwice else {"patience": 3 * QUIET}
             futures[each] = pool.submit(trial, each, each.__base__, lambda _: Weather(), **patience)
-        futures[CarefulGate] = pool.submit(trial, CarefulGate, Gate, lambda _: LateGates())
-        futures[CarefulModels] = pool.submit(
-            trial, CarefulModels, Models, lambda _: LateDeletions()
-        )
+        for each, weather in HARD_WEATHER.items():
+            futures[each] = pool.submit(trial, each, each.__base__, lambda _, made=weather: made())
         yield futures
 
 
@@ -156,12 +244,10 @@ def test_the_oracle_notices(outcomes, saboteur):
     assert SABOTAGE[saboteur] in failure and "Replay it with: ./dev bench faults" in failure
 
 
-def test_a_gate_does_not_act_on_a_status_that_it_has_replaced(outcomes):
-    assert not outcomes[CarefulGate].result().failure
-
-
-def test_a_deleted_playground_that_is_still_cached_gets_no_new_children(outcomes):
-    assert not outcomes[CarefulModels].result().failure
+@pytest.mark.parametrize("scenario", HARD_WEATHER, ids=lambda each: each.__name__)
+def test_it_keeps_its_course_in_this_weather(outcomes, scenario):
+    failure = outcomes[scenario].result().failure
+    assert not failure, failure
 
 
 def test_a_seed_strikes_the_same_requests_however_they_interleave():

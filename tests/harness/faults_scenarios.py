@@ -231,6 +231,10 @@ class Scaler(Served):
     flags = ("--model-turn", "1s")
     kinds = (*Served.kinds, "nodes")
 
+    def wake(self, name):
+        """An engine that has yet to be put to sleep can answer, which wakes nothing."""
+        return self.answer(name) and self.of("pl").get(name)["spec"]["replicas"] == 1
+
     def await_zero(self, name):
         self.await_object("pl", name, lambda it: it["spec"]["replicas"] == 0)
 
@@ -244,7 +248,7 @@ class Scaler(Served):
         self.serve("stops", "qwen", **elastic)
         for name in ("sleeps", "stops", "sleeps"):
             self.step(f"ask {name}")
-            self.answer(name)
+            eventually(lambda name=name: self.wake(name), what=f"{name} to be scaled up")
             self.await_serving(name, pods=1 + (name == "sleeps"))
 
         self.step("let one idle, and delete the other")

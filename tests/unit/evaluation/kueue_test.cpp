@@ -60,6 +60,7 @@ TEST(QueuedPlan, DoesKueuesDuties) {
       {"but after the sidecars", running.main("Running", "{terminated: {exitCode: 0}}"),
        "Complete/Succeeded"},
       {"keeps a finished Workload", finished, ""},
+      {"unsuspends a job that ran first", finished.job("spec: {suspend: true}"), "update job"},
       {"replaces it for a rerun", Scene().condition("Finished", true).workload(older),
        "unpin workload, delete workload"},
       {"ends with a Workload that has", waiting.condition("Finished", true, "FailedToStart"),
