@@ -45,6 +45,7 @@ jobs:
       - name: Push the image and the chart
         env:
           REGISTRY: ${{ vars.REGISTRY || format('ghcr.io/{0}', github.repository_owner) }}
+          CHART_REGISTRY: ${{ vars.CHART_REGISTRY }}
           REGISTRY_USER: ${{ secrets.REGISTRY_USER || github.actor }}
           # GitHub's token is sent to no other registry.
           REGISTRY_PASSWORD: ${{ secrets.REGISTRY_PASSWORD || ((!vars.REGISTRY || startsWith(vars.REGISTRY, 'ghcr.io/')) && github.token) || '' }}

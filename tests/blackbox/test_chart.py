@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 
 import pytest
 import yaml
@@ -209,6 +210,16 @@ def test_users_pods_get_the_same_image_and_a_digest_outranks_the_tag():
     objects = render("image.tag=other", f"image.digest={digest}")
     assert {*re.findall(rf'{IMAGE}[^"]*', json.dumps(objects))} == {f"{IMAGE}@{digest}"}
     assert f"--image={IMAGE}@{digest}" in args_of(objects, "controller")
+
+
+def test_a_released_chart_has_its_digest_outside_the_values(tmp_path):
+    chart, digest = shutil.copytree(CHART, tmp_path / "chart"), f"sha256:{'0' * 64}"
+    with (chart / "Chart.yaml").open("a") as file:
+        file.write(f"annotations:\n  imageDigest: {digest}\n")
+    version = yaml.safe_load((chart / "Chart.yaml").read_text())["appVersion"]
+    for tag, shown in [("", f"{version}@{digest}"), ("mine", "mine")]:
+        text = run("helm", "template", chart, f"--set=image.repository={IMAGE},image.tag={tag}")
+        assert {*re.findall(r'image: "(.*)"', text)} == {f"{IMAGE}:{shown}"}
 
 
 def test_monitoring_offers_the_files_as_they_are(everything):

@@ -120,7 +120,7 @@ class Release(Client):
         self.await_rollout()
 
     def uninstall(self):
-        self.helm("uninstall", self.name)
+        self.helm("uninstall", self.name, "--wait", "--cascade", "foreground")
         eventually(lambda: not self.pods(), what="Drover's pods to go")
 
     def pods(self, component=None, leaving=True):

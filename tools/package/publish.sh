@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Pushes the image that ./dev package made to REGISTRY/drover, and a chart that names it by its
-# digest to REGISTRY/charts/drover. It needs skopeo and helm, both logged in.
+# digest to REGISTRY/charts/drover, or to $CHART_REGISTRY/drover. It needs skopeo and helm, both
+# logged in.
 set -euo pipefail
 
 die() {
@@ -13,6 +14,7 @@ root=$(readlink -f "$(dirname "${BASH_SOURCE[0]}")/../..")
 registry=${1%/}
 [[ $registry =~ ^[a-z0-9.-]+(:[0-9]+)?(/[a-z0-9._-]+)*$ ]] ||
   die "'$1' is no registry: give one in lower case, such as ghcr.io/my-team"
+charts=${CHART_REGISTRY:-$registry/charts}
 version=$(sed -n 's/^appVersion: //p' "$root/deploy/helm/drover/Chart.yaml")
 image=${2:-$root/dist}/drover-$version.oci.tar
 [[ -f $image ]] || die "there is no $image: run ./dev package"
@@ -29,8 +31,9 @@ skopeo --insecure-policy copy --quiet --preserve-digests --digestfile "$work/dig
   "${skopeo_flags[@]}" "oci-archive:$image" "docker://$registry/drover:$version"
 
 cp -r "$root/deploy/helm/drover" "$work/chart"
-sed -i -e "s|^  repository: \"\"|  repository: $registry/drover|" \
-  -e "s|^  tag: \"\"|  tag: $version@$(<"$work/digest")|" "$work/chart/values.yaml"
+sed -i "s|^  repository: \"\"|  repository: $registry/drover|" "$work/chart/values.yaml"
+# Not among the values, where `helm upgrade --reuse-values` would keep the old one.
+printf 'annotations:\n  imageDigest: %s\n' "$(<"$work/digest")" >>"$work/chart/Chart.yaml"
 helm package "$work/chart" --destination "$work" >/dev/null
-helm push "${helm_flags[@]}" "$work/drover-$version.tgz" "oci://$registry/charts" >&2
-echo "helm install drover oci://$registry/charts/drover --version $version -n drover-system --create-namespace"
+helm push "${helm_flags[@]}" "$work/drover-$version.tgz" "oci://$charts" >&2
+echo "helm install drover oci://$charts/drover --version $version -n drover-system --create-namespace"

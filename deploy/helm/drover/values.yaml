@@ -3,7 +3,7 @@
 image:
   # Where you pushed the image of `./dev package`. A released chart names its own.
   repository: ""
-  # By default the chart's appVersion.
+  # By default the chart's appVersion, and in a released chart its digest too.
   tag: ""
   # sha256:..., which outranks the tag.
   digest: ""
@@ -60,7 +60,7 @@ router:
   volumeMounts: []
 
 controller:
-  # Each component elects one of them.
+  # Each component but pools and the console elects one of them.
   replicas: 2
   extraArgs: []
   resources:

@@ -10,6 +10,8 @@
 {{- fail "image.repository is empty: push the image that `./dev package` makes, and name it here" -}}
 {{- else if $image.digest -}}
 {{- printf "%s@%s" $image.repository $image.digest -}}
+{{- else if and (not $image.tag) .Chart.Annotations.imageDigest -}}
+{{- printf "%s:%s@%s" $image.repository .Chart.AppVersion .Chart.Annotations.imageDigest -}}
 {{- else -}}
 {{- printf "%s:%s" $image.repository ($image.tag | default .Chart.AppVersion) -}}
 {{- end -}}
