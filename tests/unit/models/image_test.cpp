@@ -47,6 +47,13 @@ spec:
                    .has_leader_worker_set = true};
 };
 
+// A change here replaces every engine and sleeper in users' clusters when they upgrade.
+TEST(Revisions, AreThoseOfEarlierReleases) {
+  EXPECT_EQ(Upgraded(Build::plain).workload->revision, "bbcbcdcaa1f904c7");
+  EXPECT_EQ(Upgraded(Build::sleeping).workload->revision, "e6d1763577f225c3");
+  EXPECT_EQ(Upgraded(Build::several_hosts).workload->revision, "a711274639a813f5");
+}
+
 ContainerStatus unpullable(std::string_view name) {
   return {.name = std::string(name), .state = {.waiting = api::ContainerPhase{"ImagePullBackOff"}}};
 }
