@@ -23,6 +23,7 @@ Json = dict[str, Any]
 METRIC_OWNERS = {
     "base": ("Every process", None),
     "kube": ("Every controller", "install.md"),
+    "routing": ("The gateway and the picker", "gateway.md"),
     "gateway": ("The gateway", "gateway.md"),
     "picker": ("The picker", "picker.md"),
     "discovery": ("KV events", "kv-events.md"),

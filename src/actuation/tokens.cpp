@@ -1,26 +1,13 @@
 #include "actuation/tokens.h"
 
-#include <array>
-
-#include <fmt/ranges.h>
-#include <openssl/rand.h>
-
 #include "actuation/pods/marks.h"
 #include "api/secret.h"
 #include "base/backoff.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "net/tokens.h"
 
 namespace drover::actuation {
-namespace {
-
-std::string random_token() {
-  std::array<unsigned char, 24> bytes{};
-  ensure(RAND_bytes(bytes.data(), bytes.size()) == 1, "the system has random numbers");
-  return fmt::format("{:02x}", fmt::join(bytes, ""));
-}
-
-}  // namespace
 
 Tokens::Entry& Tokens::entry(const std::string& ns) {
   std::shared_ptr<Entry>& its = entries_[ns];
@@ -74,7 +61,8 @@ Task<Result<std::string>> Tokens::read(std::string ns, std::string earlier) {
   if (!secret && secret.error().not_found()) {
     // Pods that run already have the token of a Secret that was deleted.
     api::Secret made{.metadata = {.name = key.name, .ns = ns}};
-    made.data[std::string(token_key)].content = earlier.empty() ? random_token() : earlier;
+    made.data[std::string(token_key)].content =
+        earlier.empty() ? net::unguessable_token(24) : earlier;
     secret = co_await client_->create(made);
   }
   if (!secret) co_return Failure(secret.error());

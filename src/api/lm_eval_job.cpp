@@ -234,7 +234,6 @@ std::vector<std::string> LMEvalJob::dataset_names() const {
 void LMEvalJob::slim() {
   metadata.annotations.erase("kubectl.kubernetes.io/last-applied-configuration");
   metadata.annotations.share();
-  dropped_results = !status.results.empty();
   std::string().swap(status.results);
 }
 

@@ -321,13 +321,11 @@ struct LMEvalJob {
   EvalSpec spec;
   EvalStatus status;
 
-  // Whether `slim` dropped results. They are then read with a GET, and a status that is written
-  // whole from this copy would erase them.
-  bool dropped_results = false;
-
   // The ConfigMaps that the annotation `datasets` names.
   std::vector<std::string> dataset_names() const;
 
+  // Drops the results, which are then read with a GET. A status that is written whole from such a
+  // copy would erase them.
   void slim();
   static void describe(kube::Fields<LMEvalJob>& field);
   static boost::json::value crd();

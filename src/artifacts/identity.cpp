@@ -68,6 +68,18 @@ Outcome<net::Request> request_for_pass(Identity::Kind kind, const net::Url& issu
   return request;
 }
 
+Problem refusal_of_pass(const net::Fetched& answer) {
+  Problem found = status_problem(answer.head, xml_text(answer.body, "Code"));
+  // STS says these with 400.
+  if (found.code == "Throttling" || found.code == "IDPCommunicationError") {
+    found.kind = Problem::Kind::transient;
+  }
+  if (found.kind != Problem::Kind::transient) found.kind = Problem::Kind::denied;
+  return {.kind = found.kind, .message = found.message, .retry_after = found.retry_after};
+}
+
+}  // namespace
+
 Outcome<Pass> read_pass(Identity::Kind kind, std::string_view body) {
   const bool is_xml = kind == Identity::Kind::web_identity;
   const auto json = kube::parse_json(body).value_or(nullptr);
@@ -93,18 +105,6 @@ Outcome<Pass> read_pass(Identity::Kind kind, std::string_view body) {
   pass.lifetime = expiry ? *expiry - wall_now() : longest_lifetime;
   return pass;
 }
-
-Problem refusal_of_pass(const net::Fetched& answer) {
-  Problem found = status_problem(answer.head, xml_text(answer.body, "Code"));
-  // STS says these with 400.
-  if (found.code == "Throttling" || found.code == "IDPCommunicationError") {
-    found.kind = Problem::Kind::transient;
-  }
-  if (found.kind != Problem::Kind::transient) found.kind = Problem::Kind::denied;
-  return {.kind = found.kind, .message = found.message, .retry_after = found.retry_after};
-}
-
-}  // namespace
 
 Outcome<std::unique_ptr<Identity>> Identity::of_aws(const Environment& environment,
                                                     std::string_view region) {

@@ -52,4 +52,7 @@ class Identity {
   Event renewed_;
 };
 
+// From the answer of its issuer.
+Outcome<Pass> read_pass(Identity::Kind kind, std::string_view body);
+
 }  // namespace drover::artifacts

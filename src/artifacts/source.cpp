@@ -5,6 +5,7 @@
 
 #include <fmt/ranges.h>
 
+#include "base/plain_text.h"
 #include "base/text.h"
 #include "net/url.h"
 
@@ -32,10 +33,6 @@ bool is_word(std::string_view text, std::string_view punctuation) {
   });
 }
 
-bool has_control(std::string_view text) {
-  return std::ranges::any_of(text, [](unsigned char c) { return c < ' ' || c == 0x7f; });
-}
-
 bool has_dot_segment(std::string_view path) {
   return std::ranges::any_of(split(path, '/'),
                              [](std::string_view part) { return part == "." || part == ".."; });
@@ -52,7 +49,7 @@ Result<Source> parse_file_url(std::string_view rest) {
   if (rest.starts_with("localhost/")) rest.remove_prefix(rest.find('/'));
   if (!rest.starts_with('/')) return fail("a file URL is file:///PATH, with three slashes");
   auto path = net::percent_decode(rest);
-  if (!path || has_control(*path)) return fail("the file URL has bad percent-encoding");
+  if (!path || has_control_characters(*path)) return fail("the file URL has bad percent-encoding");
   return Source{.scheme = Scheme::local, .path = std::string(trim(*path))};
 }
 
@@ -113,7 +110,7 @@ Result<Source> Source::parse(std::string_view text) {
   text = trim(without_bom(text));
   if (text.empty()) return fail("the URL is empty: use {}", known_schemes);
   if (text.size() > max_source_size) return fail("the URL exceeds {} bytes", max_source_size);
-  if (has_control(text)) return fail("the URL holds a control character");
+  if (has_control_characters(text)) return fail("the URL holds a control character");
   if (text.starts_with('/')) return Source{.scheme = Scheme::local, .path = std::string(text)};
 
   const auto parts = cut(text, "://");

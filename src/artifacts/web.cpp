@@ -65,6 +65,10 @@ Task<Outcome<>> refuse_metadata_service(const net::Origin& origin, Duration time
 
 }  // namespace
 
+std::string url_without_query(const net::Url& url) {
+  return fmt::format("{}://{}{}", url.scheme, authority_of(url), url.path);
+}
+
 std::string authority_of(const net::Url& url) {
   std::string text = url.address.text();
   if (url.address.port == (url.scheme == "https" ? 443 : 80)) text.erase(text.rfind(':'));

@@ -15,6 +15,7 @@ namespace drover::artifacts {
 
 // "host", or "host:port" where that is not the scheme's own.
 std::string authority_of(const net::Url& url);
+std::string url_without_query(const net::Url& url);
 bool same_origin(const net::Url& a, const net::Url& b);
 
 // The target of `Link: <URL>; rel="next"`, or "".

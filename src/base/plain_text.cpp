@@ -89,6 +89,20 @@ std::string printable_json(std::string_view json) {
   return plain;
 }
 
+bool has_control_characters(std::string_view text) {
+  return std::ranges::any_of(text, [](unsigned char c) { return c < ' ' || c == 0x7F; });
+}
+
+std::string age_text(Duration age) {
+  if (age < 2min) return fmt::format("{}s", std::max<std::int64_t>(age / 1s, 0));
+  if (age < 2h) return fmt::format("{}m", age / 1min);
+  return age < 48h ? fmt::format("{}h", age / 1h) : fmt::format("{}d", age / 24h);
+}
+
+std::string count_of(std::size_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
 std::size_t characters_in(std::string_view text) {
   return static_cast<std::size_t>(std::ranges::count_if(text, starts_character));
 }

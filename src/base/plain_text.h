@@ -5,7 +5,9 @@
 #include <string_view>
 #include <vector>
 
-// Others' text, made fit for a terminal.
+#include "base/clock.h"
+
+// Text that is fit for a terminal, even if others wrote it.
 namespace drover {
 
 // With a space for whatever could steer a terminal or turn its text around.
@@ -14,6 +16,13 @@ std::string printable_lines(std::string_view text);  // Keeps newlines.
 
 // The same JSON value, with those characters as escapes.
 std::string printable_json(std::string_view json);
+
+bool has_control_characters(std::string_view text);  // Those of ASCII.
+
+// As kubectl gives it: "90s", "5m", "3h" or "2d".
+std::string age_text(Duration age);
+// "1 pod", "2 pods".
+std::string count_of(std::size_t count, std::string_view noun);
 
 std::size_t characters_in(std::string_view text);
 

@@ -3,6 +3,7 @@
 #include <boost/json/serialize.hpp>
 #include <xxhash.h>
 
+#include "api/node_labels.h"
 #include "base/text.h"
 #include "capacity/fit.h"
 #include "kube/json_text.h"
@@ -39,7 +40,7 @@ Result<Source> source_of(const api::NodePool& pool,
     return fail("it is not Ready");
   auto planned = pool_of(pool);
   if (!planned) return fail(Cause::malformed, "{}", planned.error().message);
-  planned->labels[keys::stock_pool] = no_stock_pool;
+  planned->labels[api::node_label::pool] = no_stock_pool;
   planned->labels[keys::pool] = kube::label_value_for(pool.metadata.name);
   const std::string_view reserved = kube::value_of(pool.metadata.annotations, keys::reserved);
   Source source{&pool, std::move(*planned)};
@@ -67,17 +68,17 @@ api::ResourceList multiplied(api::ResourceList resources, const ByName<std::int6
 Order order_of(const Source& source, const Catalog& catalog, const Machine& machine) {
   const InstanceType& type = catalog[machine.type];
   const kube::Labels& offered = type.offerings[machine.offering].labels;
-  Order order{
-      .source = &source,
-      .purchase = {.price = machine.price,
-                   .labels = machine.labels,
-                   .capacity = type.capacity,
-                   .allocatable = multiplied(type.allocatable, source.pool.multipliers)},
-      .requirements = {{.key = std::string(keys::instance_type), .values = machine.instance_types}},
-      .requests = machine.requests};
+  Order order{.source = &source,
+              .purchase = {.price = machine.price,
+                           .labels = machine.labels,
+                           .capacity = type.capacity,
+                           .allocatable = multiplied(type.allocatable, source.pool.multipliers)},
+              .requirements = {{.key = std::string(api::node_label::instance_type),
+                                .values = machine.instance_types}},
+              .requests = machine.requests};
   for (const auto& [key, value] : machine.labels) {
     if (source.pool.late_labels.contains(key)) continue;
-    if (key == keys::zone || key == keys::capacity_type)
+    if (key == api::node_label::zone || key == api::node_label::capacity_type)
       order.requirements.push_back({.key = key, .values = {value}});
     // A claim's labels outrank the provider's, so they must hold for whichever type it takes.
     if (!is_provider_key(key) && (!offered.contains(key) || machine.instance_types.size() == 1))
@@ -153,8 +154,9 @@ std::vector<std::string> offerings_of(const api::NodeClaim& claim) {
   } else if (!offerings.empty()) {
     if (std::string planned = offering_key(purchase.labels); planned != offerings[0])
       offerings.push_back(std::move(planned));
-  } else if (const auto types = std::ranges::find(claim.spec.requirements, keys::instance_type,
-                                                  &api::NodeRequirement::key);
+  } else if (const auto types =
+                 std::ranges::find(claim.spec.requirements, api::node_label::instance_type,
+                                   &api::NodeRequirement::key);
              types != claim.spec.requirements.end()) {
     for (const std::string& type : types->values)
       offerings.push_back(offering_key(type, purchase.labels));

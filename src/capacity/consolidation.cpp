@@ -2,7 +2,9 @@
 
 #include <fmt/ranges.h>
 
+#include "api/node_labels.h"
 #include "capacity/disruption.h"
+#include "capacity/flavor_option.h"
 
 // A consolidation has two phases, each an annotation on the claims that are to go. While they are
 // `emptying` their replacements start; once they are `moving`, so do their pods' successors.
@@ -23,8 +25,9 @@ std::string setback_key(const Host& host) { return "consolidation/" + host.claim
 std::optional<double> price_of(const Pass& pass, const Host& host) {
   if (!pass.world.catalog) return std::nullopt;
   const Catalog& catalog = *pass.world.catalog;
-  const auto type = std::ranges::find(
-      catalog, kube::value_of(host.view.labels, keys::instance_type), &InstanceType::name);
+  const auto type =
+      std::ranges::find(catalog, kube::value_of(host.view.labels, api::node_label::instance_type),
+                        &InstanceType::name);
   if (type == catalog.end()) return host.purchase.price;
   const auto offering = std::ranges::find(
       type->offerings, offering_key(host.view.labels),

@@ -1,5 +1,6 @@
 #include <ranges>
 
+#include "api/node_labels.h"
 #include "capacity/pass.h"
 
 // The machines that exist or are on their way, what is on them, and what they teach.
@@ -33,11 +34,12 @@ void add_hosts(Pass& pass) {
   for (const auto& node : pass.world.nodes) {
     const kube::ObjectMeta& metadata = node->metadata;
     const auto ours = by_provider_id.find(node->spec.provider_id);
-    Host& host = ours != by_provider_id.end()
-                     ? *ours->second
-                     : pass.hosts.emplace_back(Host{
-                           .id = "node/" + metadata.name,
-                           .pool = std::string(kube::value_of(metadata.labels, keys::stock_pool))});
+    Host& host =
+        ours != by_provider_id.end()
+            ? *ours->second
+            : pass.hosts.emplace_back(Host{
+                  .id = "node/" + metadata.name,
+                  .pool = std::string(kube::value_of(metadata.labels, api::node_label::pool))});
     host.node = node.get();
     host.leaving = host.leaving || metadata.deletion_timestamp;
     pass.by_node[metadata.name] = &host;
@@ -125,8 +127,8 @@ void view_as_it_is(Host& host) {
   view.taints = host.node->spec.taints;
   view.allocatable = host.node->status.allocatable;
   view.closed = !is_usable(*host.node) ||
-                (host.claim == nullptr &&
-                 (!view.labels.contains(keys::hostname) || view.labels.contains(keys::claim)));
+                (host.claim == nullptr && (!view.labels.contains(api::node_label::hostname) ||
+                                           view.labels.contains(keys::claim)));
 }
 
 void view_as_it_will_be(const Pass& pass, Host& host, const std::set<std::string>& running_sets) {
@@ -134,7 +136,7 @@ void view_as_it_will_be(const Pass& pass, Host& host, const std::set<std::string
   ExistingNode& view = host.view;
   view.labels = host.purchase.labels;
   overlay(view.labels, claim.metadata.labels);
-  view.labels[keys::hostname] = view.name;
+  view.labels[api::node_label::hostname] = view.name;
   view.taints = claim.spec.taints;
   view.allocatable = host.purchase.allocatable;
   const auto source = std::ranges::find(pass.sources, pass.pool_named(host.pool), &Source::object);

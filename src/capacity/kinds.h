@@ -13,12 +13,6 @@ namespace drover::capacity::managed {
 
 namespace keys {
 
-inline constexpr std::string_view instance_type = "node.kubernetes.io/instance-type";
-inline constexpr std::string_view zone = "topology.kubernetes.io/zone";
-inline constexpr std::string_view capacity_type = "karpenter.sh/capacity-type";
-inline constexpr std::string_view hostname = "kubernetes.io/hostname";
-inline constexpr std::string_view stock_pool = "karpenter.sh/nodepool";
-
 // Labels on claims and their nodes.
 inline constexpr std::string_view pool = "drover.dev/nodepool";
 inline constexpr std::string_view claim = "drover.dev/claim";

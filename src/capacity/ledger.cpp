@@ -4,6 +4,7 @@
 
 #include <boost/json/serialize.hpp>
 
+#include "api/node_labels.h"
 #include "base/text.h"
 #include "kube/json_text.h"
 
@@ -36,12 +37,12 @@ void shrink_to(api::ResourceList& allocatable, const api::ResourceList& real) {
 }  // namespace
 
 std::string offering_key(std::string_view type, const kube::Labels& labels) {
-  return fmt::format("{}/{}/{}", type, kube::value_of(labels, keys::zone),
-                     kube::value_of(labels, keys::capacity_type));
+  return fmt::format("{}/{}/{}", type, kube::value_of(labels, api::node_label::zone),
+                     kube::value_of(labels, api::node_label::capacity_type));
 }
 
 std::string offering_key(const kube::Labels& labels) {
-  return offering_key(kube::value_of(labels, keys::instance_type), labels);
+  return offering_key(kube::value_of(labels, api::node_label::instance_type), labels);
 }
 
 Result<Ledger> Ledger::parse(std::string_view text) {
@@ -89,7 +90,7 @@ void Ledger::add_success(std::string_view key, WallTime began) {
 }
 
 void Ledger::add_sighting(Sighting sighting) {
-  if (!sighting.labels.contains(keys::instance_type)) return;
+  if (!sighting.labels.contains(api::node_label::instance_type)) return;
   Sighting& known = sightings[offering_key(sighting.labels)];
   if (sighting.seen.time >= known.seen.time) known = std::move(sighting);
   keep_latest(sightings, max_sightings, &Sighting::seen);
@@ -107,7 +108,7 @@ std::shared_ptr<const Catalog> Ledger::amend(std::shared_ptr<const Catalog> cata
   if (catalog && shortages.empty() && sightings.empty()) return catalog;
   Catalog amended = catalog ? *catalog : Catalog();
   for (const Sighting& seen : sightings | std::views::values) {
-    const std::string name(kube::value_of(seen.labels, keys::instance_type));
+    const std::string name(kube::value_of(seen.labels, api::node_label::instance_type));
     auto type = std::ranges::find(amended, name, &InstanceType::name);
     if (type == amended.end() && catalog) continue;
     if (type == amended.end()) type = amended.insert(type, {name, seen.capacity, seen.allocatable});

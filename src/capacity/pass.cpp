@@ -2,6 +2,7 @@
 
 #include <ranges>
 
+#include "api/node_labels.h"
 #include "base/text.h"
 
 namespace drover::capacity::managed {
@@ -176,7 +177,7 @@ api::ResourceList Pass::capacity_in_use(const Source& source) const {
   }
   for (const auto& claim : world.claims) {
     if (!claim->metadata.deletion_timestamp &&
-        kube::value_of(claim->metadata.labels, keys::stock_pool) == label)
+        kube::value_of(claim->metadata.labels, api::node_label::pool) == label)
       charge(claim->status.capacity, claim->spec.resources.requests);
   }
   return used;

@@ -120,7 +120,6 @@ kube::Notice warning(std::string reason, std::string note);
 bool has_flavor(const kube::Labels& labels, const api::Flavor& flavor);
 // The one that the pod was given, or else the first that its host has. Null if there is none.
 const api::Flavor* flavor_on(const Host& host, const Pod& pod, const workload::Flavors& flavors);
-Option option_of(const api::Flavor& flavor, std::vector<Shape> hosts);
 // The same for the pods of one LeaderWorkerSet group, and "" for any other pod.
 std::string group_of(const Pod& pod);
 // The keys of shortages. Nothing is bought for an owner whose pods the scheduler refuses, and such

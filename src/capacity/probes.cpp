@@ -3,6 +3,7 @@
 #include <boost/json/serialize.hpp>
 #include <xxhash.h>
 
+#include "api/node_labels.h"
 #include "capacity/pass.h"
 
 // With no catalogue, the only way to learn of a machine is to have the provider launch one.
@@ -74,7 +75,7 @@ std::optional<Order> probe_for(const Problem& problem, const Source& source, con
   // A claim must have a requirement.
   if (order.requirements.empty())
     order.requirements.push_back(
-        {std::string(keys::instance_type), api::NodeRequirement::Operator::exists});
+        {std::string(api::node_label::instance_type), api::NodeRequirement::Operator::exists});
   const std::string asked = boost::json::serialize(kube::encode(wanted)) +
                             boost::json::serialize(kube::encode(order.requests));
   order.purchase.probe =
@@ -89,7 +90,8 @@ std::vector<Order> probes_for(const Pass& pass, const Problem& problem, const Op
     for (const auto& [key, value] : option.node_selector)
       wanted.push_back({.key = key, .values = {value}});
     if (!option.instance_types.empty())
-      wanted.push_back({.key = std::string(keys::instance_type), .values = option.instance_types});
+      wanted.push_back(
+          {.key = std::string(api::node_label::instance_type), .values = option.instance_types});
     for (const auto& [source, pool] : std::views::zip(pass.sources, problem.pools)) {
       auto order = probe_for(problem, source, pool, pod, wanted);
       if (order && pass.memory.ledger.in_force(order->purchase.probe, pass.world.now) == nullptr)

@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include "api/node_labels.h"
 #include "capacity/pass.h"
 
 // Puts waiting pods back on the hosts that they were promised, and finds the claims that have
@@ -63,8 +64,8 @@ Sighting sighting_of(const Pass& pass, const Host& host) {
                 host.purchase.time};
   const api::NodePool* pool = pass.pool_named(host.pool);
   seen.labels.erase_if([&](const auto& label) {
-    return label.first.starts_with("drover.dev/") || label.first == keys::hostname ||
-           label.first == keys::stock_pool ||
+    return label.first.starts_with("drover.dev/") || label.first == api::node_label::hostname ||
+           label.first == api::node_label::pool ||
            (pool != nullptr && pool->spec.template_.metadata.labels.contains(label.first));
   });
   if (host.node == nullptr) return seen;

@@ -2,7 +2,9 @@
 
 #include <fmt/ranges.h>
 
+#include "api/node_labels.h"
 #include "base/text.h"
+#include "capacity/flavor_option.h"
 #include "capacity/pass.h"
 
 // Finds hosts for the pods that have none, and releases the replicas whose hosts are all ready.
@@ -185,7 +187,7 @@ boost::json::object spec_for_release(const Member& member) {
   if (member.shape->tolerations != pod.shape->tolerations && host.claim != nullptr)
     spec["tolerations"] = kube::encode(member.shape->tolerations);
   if (!pod.is_gated()) return spec;
-  const std::string_view key = host.claim != nullptr ? keys::claim : keys::hostname;
+  const std::string_view key = host.claim != nullptr ? keys::claim : api::node_label::hostname;
   spec["nodeSelector"].emplace_object()[key] = kube::value_of(host.node->metadata.labels, key);
   spec["schedulingGates"] = nullptr;
   return spec;

@@ -1,5 +1,6 @@
 #include <ranges>
 
+#include "api/node_labels.h"
 #include "base/text.h"
 #include "capacity/pass.h"
 
@@ -19,11 +20,12 @@ Host* host_for_released(const Pass& pass, const Pod& pod) {
 
 // Anyone can write the annotation, but only this keeps the pod from running elsewhere.
 bool is_pinned_to(const Pod& pod, const Host* host) {
-  return std::ranges::any_of(std::array{keys::claim, keys::hostname}, [&](std::string_view key) {
-    const std::string_view wanted = kube::value_of(pod.shape->node_selector, key);
-    return !wanted.empty() &&
-           (host == nullptr || wanted == kube::value_of(host->node->metadata.labels, key));
-  });
+  return std::ranges::any_of(
+      std::array{keys::claim, api::node_label::hostname}, [&](std::string_view key) {
+        const std::string_view wanted = kube::value_of(pod.shape->node_selector, key);
+        return !wanted.empty() &&
+               (host == nullptr || wanted == kube::value_of(host->node->metadata.labels, key));
+      });
 }
 
 // The scheduler refuses what we thought would fit, as for a volume. The node may be at fault, so
@@ -82,7 +84,7 @@ const api::NodePool* stock_pool_for(const Pass& pass, const PodShape& pod) {
         untolerated(pod, machine.spec.taints) != nullptr)
       continue;
     kube::Labels labels = machine.metadata.labels;
-    labels[keys::stock_pool] = pool->metadata.name;
+    labels[api::node_label::pool] = pool->metadata.name;
     if (std::ranges::any_of(alternatives_of(pod), [&](const auto& wanted) {
           return could_meet(labels, machine.spec.requirements, wanted, provider_sets);
         }))
@@ -183,7 +185,7 @@ bool has_flavor(const kube::Labels& labels, const api::Flavor& flavor) {
   const std::vector<std::string> types = workload::instance_types_of(flavor);
   return kube::has_labels(labels, flavor.node_selector) &&
          (types.empty() ||
-          std::ranges::contains(types, kube::value_of(labels, keys::instance_type)));
+          std::ranges::contains(types, kube::value_of(labels, api::node_label::instance_type)));
 }
 
 const api::Flavor* flavor_on(const Host& host, const Pod& pod, const workload::Flavors& flavors) {
@@ -195,10 +197,6 @@ const api::Flavor* flavor_on(const Host& host, const Pod& pod, const workload::F
   found = std::ranges::find_if(flavors,
                                [&](const api::Flavor& each) { return has_flavor(labels, each); });
   return found == flavors.end() ? workload::flavor_of_node(flavors, labels) : &*found;
-}
-
-Option option_of(const api::Flavor& flavor, std::vector<Shape> hosts) {
-  return {flavor.name, std::move(hosts), flavor.node_selector, workload::instance_types_of(flavor)};
 }
 
 void gather_requests(Pass& pass) {

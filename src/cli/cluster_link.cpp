@@ -30,10 +30,7 @@ void LinkFlags::add_to(CLI::App& command) {
 
 ClusterLink::ClusterLink(kube::Client& client, Router& router, const LinkFlags& flags,
                          const std::string& ns, std::optional<net::HostPort> picker)
-    : router_(&router),
-      // A router never exits for want of an API server.
-      manager_(client, {.sync_timeout = 24h * 365}),
-      roster_(manager_, ns) {
+    : router_(&router), manager_(client), roster_(manager_, ns) {
   if (!router.has_door()) {
     // Or a rollout would replace working controllers with ones that cannot read the cluster.
     router.ready_without_doors = [this]() -> Result<> {
@@ -56,11 +53,7 @@ ClusterLink::~ClusterLink() {
   router_->ready_without_doors = nullptr;
 }
 
-Task<> ClusterLink::follow() {
-  if (const auto ended = co_await manager_.run(); !ended) {
-    log::error("stopped following the cluster", {{"error", ended.error().message}});
-  }
-}
+Task<> ClusterLink::follow() { return manager_.run(); }
 
 Task<> ClusterLink::open_directory() {
   if (feed_) co_await feed_->wait_synced();
@@ -72,6 +65,7 @@ Task<Result<>> ClusterLink::leave() {
   const Result<> drained = co_await router_->drain();
   // With requests still running, a drain must not count as finished before this process is gone.
   if (drained && lease_) co_await lease_->leave();
+  co_await with_deadline(now() + 1s, manager_.events().flush());
   co_return drained;
 }
 

@@ -21,12 +21,6 @@ Result<> run_driver(driver::Options options, const std::vector<std::string>& res
   return {};
 }
 
-// One value each time, so that it never takes the words after it.
-void add_repeated_text(CLI::App& command, const std::string& name, std::vector<std::string>& into,
-                       const std::string& help) {
-  command.add_option(name, into, help)->allow_extra_args(false)->default_str("");
-}
-
 }  // namespace
 
 void add_driver_command(CLI::App& app, Action& chosen) {
@@ -55,9 +49,9 @@ void add_driver_command(CLI::App& app, Action& chosen) {
   command.add_option("--custom-task-git-branch", options->git.branch, "Its branch or tag");
   command.add_option("--custom-task-git-commit", options->git.commit, "Its commit");
   command.add_option("--custom-task-git-path", options->git.path, "The tasks' folder in it");
-  add_repeated_text(command, "--task-name", options->task_names, "Ignored: --tasks names them");
-  add_repeated_text(command, "--task-recipe", options->recipes, "Unitxt's; they become tr_0, tr_1");
-  add_repeated_text(command, "--custom-artifact", options->artifacts, "Unitxt's: TYPE|NAME|VALUE");
+  add_repeated(command, "--task-name", options->task_names, "Ignored: --tasks names them");
+  add_repeated(command, "--task-recipe", options->recipes, "Unitxt's; they become tr_0, tr_1");
+  add_repeated(command, "--custom-artifact", options->artifacts, "Unitxt's: TYPE|NAME|VALUE");
   add_duration(command, "--connect-timeout", options->patience.first_contact,
                "How long to try a model's server that has never answered")
       ->envname("DROVER_CONNECT_TIMEOUT");

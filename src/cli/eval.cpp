@@ -46,11 +46,6 @@ Result<> run_eval(const EvalFlags& flags) {
   return eval::carry_out(std::move(request));
 }
 
-CLI::Option* add_repeated(CLI::App& command, const std::string& name,
-                          std::vector<std::string>& values, const std::string& help) {
-  return command.add_option(name, values, help)->allow_extra_args(false)->default_str("");
-}
-
 void add_eval_tasks(CLI::App& command, eval::Wishes& wishes) {
   dataset::Options& data = wishes.data_options;
   CLI::Option* files = add_repeated(command, "--data", wishes.data_files,

@@ -60,6 +60,11 @@ CLI::Option* add_address(CLI::App& command, const std::string& name, net::HostPo
       ->default_str(value.text());
 }
 
+CLI::Option* add_repeated(CLI::App& command, const std::string& name,
+                          std::vector<std::string>& values, const std::string& help) {
+  return command.add_option(name, values, help)->allow_extra_args(false)->default_str("");
+}
+
 void add_engine_key_file(CLI::App& command, std::string& key) {
   add_parsed(command, "--engine-key-file", key, "Holds the key that engines ask for", read_key)
       ->type_name("FILE");

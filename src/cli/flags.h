@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <string>
+#include <vector>
 
 #include <CLI/App.hpp>
 
@@ -20,6 +21,10 @@ CLI::Option* add_size(CLI::App& command, const std::string& name, std::size_t& v
 
 CLI::Option* add_address(CLI::App& command, const std::string& name, net::HostPort& value,
                          const std::string& help);
+
+// One value each time, so that it never takes the words after it.
+CLI::Option* add_repeated(CLI::App& command, const std::string& name,
+                          std::vector<std::string>& values, const std::string& help);
 
 // --engine-key-file. `key` gets the file's one line.
 void add_engine_key_file(CLI::App& command, std::string& key);

@@ -7,12 +7,13 @@
 
 #include <CLI/ExtraValidators.hpp>
 #include <fmt/ranges.h>
-#include <openssl/rand.h>
 
 #include "base/files.h"
 #include "cli/flags.h"
 #include "kube/config.h"
 #include "net/status_port.h"
+#include "net/tokens.h"
+#include "routing/endpoint_metrics.h"
 #include "routing/soonest_first_token.h"
 
 namespace drover::cli {
@@ -25,12 +26,6 @@ std::size_t default_threads() {
   cpu_set_t usable;
   if (::sched_getaffinity(0, sizeof usable, &usable) != 0) return 1;
   return std::clamp(CPU_COUNT(&usable), 1, 4);
-}
-
-std::string unguessable_word() {
-  std::array<unsigned char, 16> bytes{};
-  ensure(RAND_bytes(bytes.data(), bytes.size()) == 1, "the system has random numbers");
-  return fmt::format("{:02x}", fmt::join(bytes, ""));
 }
 
 // Waiting bodies get half of the budget, so that the queue's fair limits act before its blind one.
@@ -90,7 +85,7 @@ Router::Router(const RouterFlags& flags, discovery::RouterConfig config,
       own_policy_(config.policy == nullptr),
       passthrough_(config.passthrough),
       kv_options_(std::move(config.kv)),
-      id_(unguessable_word()),
+      id_(net::unguessable_token(16)),
       log_(log::parse_level(flags.log_level).value_or(log::Level::info),
            flags.log_format == "json" ? log::Format::json : log::Format::text),
       balancer_(within_budget(std::move(config.flow), flags),
@@ -107,7 +102,7 @@ gateway::Gateway& Router::open_gateway(net::Listener listener, gateway::Options 
   options.max_body = flags_->max_body;
   options.max_buffered = flags_->max_buffered;
   options.kv = kv_options_;
-  options.explain_key = contact_.explain_key = unguessable_word();
+  options.explain_key = contact_.explain_key = net::unguessable_token(16);
   return gateway_.emplace(std::move(listener), std::move(options), balancer_, metrics_);
 }
 
@@ -128,6 +123,8 @@ Result<> Router::start(net::Listener status, const Addresses& addresses, net::Se
   if (kv_events_) {
     if (auto started = kv_events_->start(); !started) return started;
   }
+  if (has_door())
+    metrics_.add_reader([this](auto& into) { routing::read_endpoints(*table_, balancer_, into); });
   const std::string url =
       fmt::format("{}://{}", options.tls ? "https" : "http", status.address().text());
   const net::Handler handler = net::status_handler(metrics_, [this] { return ready(); });
@@ -162,6 +159,7 @@ Task<> Router::send_figures(net::Exchange& exchange) {
 }
 
 void Router::publish(const std::shared_ptr<const routing::RouteTable>& table) {
+  table_ = table;
   if (on_table) on_table(*table);
   if (kv_events_) kv_events_->set_table(*table);
   if (gateway_) gateway_->set_table(table);

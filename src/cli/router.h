@@ -94,6 +94,7 @@ class Router {
   log::Writer log_;
   Metrics metrics_;
   routing::Balancer balancer_;
+  std::shared_ptr<const routing::RouteTable> table_ = std::make_shared<const routing::RouteTable>();
   std::optional<discovery::KvEvents> kv_events_;
   std::optional<gateway::Gateway> gateway_;
   std::optional<picker::Picker> picker_;

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "console/replies.h"
 #include "console/web_files.h"
+#include "net/json_response.h"
 
 namespace drover::console {
 namespace {
@@ -69,21 +70,21 @@ Task<net::Response> Console::answer(const net::Head& request) {
   if (path == "/api/traffic") {
     const auto after = parse_number<std::int64_t>(request.query("after").value_or("0"));
     if (!after) co_return error_reply(400, "invalid_time", "`after` must be a sample's `time`");
-    co_return json_reply(co_await traffic_.page(*after));
+    co_return net::json_text_response(200, co_await traffic_.page(*after));
   }
   if (path != "/api/overview") co_return web_file_at(path);
   if (!options_.read_overview)
     co_return error_reply(404, "no_cluster", "this gateway runs without Kubernetes");
   auto json = co_await overview_.get();
   if (!json) co_return error_reply(502, "cluster_unavailable", json.error().message);
-  co_return json_reply(std::move(*json));
+  co_return net::json_text_response(200, std::move(*json));
 }
 
 net::Response Console::about() const {
-  return json_reply(
-      boost::json::serialize(boost::json::object{{"version", options_.version},
-                                                 {"cluster", options_.read_overview != nullptr},
-                                                 {"gateway", options_.gateway.has_value()}}));
+  return net::json_text_response(200, boost::json::serialize(boost::json::object{
+                                          {"version", options_.version},
+                                          {"cluster", options_.read_overview != nullptr},
+                                          {"gateway", options_.gateway.has_value()}}));
 }
 
 }  // namespace drover::console

@@ -3,6 +3,7 @@
 #include <boost/json.hpp>
 
 #include "base/text.h"
+#include "net/json_response.h"
 
 namespace drover::console {
 
@@ -19,13 +20,10 @@ const net::Headers& protective_headers() {
   return headers;
 }
 
-net::Response json_reply(std::string body, int status) {
-  return {.status = status, .content_type = "application/json", .body = std::move(body)};
-}
-
 net::Response error_reply(int status, std::string_view code, std::string_view message) {
   const boost::json::object error{{"code", code}, {"message", valid_utf8(message)}};
-  return json_reply(boost::json::serialize(boost::json::object{{"error", error}}) + '\n', status);
+  return net::json_text_response(
+      status, boost::json::serialize(boost::json::object{{"error", error}}) + '\n');
 }
 
 Task<> send_reply(net::Exchange& exchange, net::Response response) {

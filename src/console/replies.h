@@ -11,8 +11,6 @@ namespace drover::console {
 // turn text into markup even by mistake.
 const net::Headers& protective_headers();
 
-net::Response json_reply(std::string body, int status = 200);
-
 // In the gateway's form, so that the page reads both alike.
 net::Response error_reply(int status, std::string_view code, std::string_view message);
 

@@ -13,8 +13,6 @@ constexpr std::string_view drain_prefix = "drover.dev/drain.";
 
 std::string Drain::annotation_key() const { return std::string(drain_prefix) + token; }
 
-std::string Drain::annotation_value() const { return fmt::to_string(fmt::join(models, ",")); }
-
 std::vector<Drain> drains_of(const kube::ObjectMeta& pod) {
   std::vector<Drain> drains;
   for (const auto& [key, value] : pod.annotations) {

@@ -18,7 +18,6 @@ struct Drain {
   std::vector<std::string> models;  // Empty for the whole pod.
 
   std::string annotation_key() const;
-  std::string annotation_value() const;
   bool operator==(const Drain&) const = default;
 };
 

@@ -5,17 +5,12 @@
 #include <boost/json.hpp>
 
 #include "base/text.h"
+#include "engine/lora_json.h"
 
 namespace drover::engine {
 namespace {
 
 namespace json = boost::json;
-
-const json::value& member(const json::value& object, std::string_view key) {
-  static const json::value absent;
-  const json::value* found = object.is_object() ? object.get_object().if_contains(key) : nullptr;
-  return found != nullptr ? *found : absent;
-}
 
 std::string name_in(const json::value& value) {
   const json::string* text = value.if_string();
@@ -23,11 +18,11 @@ std::string name_in(const json::value& value) {
 }
 
 Model model_in(const json::value& entry) {
-  const std::int64_t* length = member(entry, "max_model_len").if_int64();
-  if (length == nullptr) length = member(member(entry, "meta"), "n_ctx").if_int64();
-  return {.id = name_in(member(entry, "id")),
-          .owned_by = name_in(member(entry, "owned_by")),
-          .parent = name_in(member(entry, "parent")),
+  const std::int64_t* length = field_of(entry, "max_model_len").if_int64();
+  if (length == nullptr) length = field_of(field_of(entry, "meta"), "n_ctx").if_int64();
+  return {.id = name_in(field_of(entry, "id")),
+          .owned_by = name_in(field_of(entry, "owned_by")),
+          .parent = name_in(field_of(entry, "parent")),
           .max_model_len = length != nullptr ? *length : 0};
 }
 
@@ -44,7 +39,7 @@ std::string without_default_tag(const Model& model) {
 Result<std::vector<Model>> parse_models(std::string_view body) {
   boost::system::error_code error;
   const json::value page = json::parse(body, error);
-  const json::array* entries = member(page, "data").if_array();
+  const json::array* entries = field_of(page, "data").if_array();
   if (entries == nullptr) return fail(Cause::malformed, "not a JSON object with a `data` list");
 
   std::vector<Model> models;
@@ -53,7 +48,7 @@ Result<std::vector<Model>> parse_models(std::string_view body) {
     models.push_back(model);
     model.id = without_default_tag(model);
     if (!model.id.empty()) models.push_back(model);
-    if (const json::array* aliases = member(entry, "aliases").if_array()) {
+    if (const json::array* aliases = field_of(entry, "aliases").if_array()) {
       for (const json::value& alias : *aliases) {
         if (models.size() > 2 * most_models_per_engine) break;
         model.id = name_in(alias);

@@ -145,8 +145,7 @@ Result<PeftConfig> parse_peft_config(std::string_view text) {
       .rslora = field("use_rslora") == true,
       .has_patterns = has_entries(field("rank_pattern")) || has_entries(field("alpha_pattern")),
       .dora = field("use_dora") == true,
-      .saves_modules = has_entries(field("modules_to_save")),
-      .base_model = std::string(text_of(field("base_model_name_or_path")))};
+      .saves_modules = has_entries(field("modules_to_save"))};
   if (config.r == 0) {
     return fail(Cause::malformed, "{} needs a positive whole number as its `r`", peft_config_name);
   }

@@ -24,7 +24,6 @@ struct PeftConfig {
   bool has_patterns = false;  // Some modules have a rank or an alpha of their own.
   bool dora = false;
   bool saves_modules = false;  // It replaces whole modules too.
-  std::string base_model;      // A hub id, or a path on the trainer's machine.
 
   bool operator==(const PeftConfig&) const = default;
 };

@@ -68,7 +68,7 @@ Task<Failure> Jobs::explain(kube::ApiError error, std::string doing) {
     const auto installed = co_await client_->serves(LMEvalJob::resource);
     if (!installed.value_or(true)) {
       co_return fail(
-          "the cluster has no LMEvalJobs: run `drover crds | kubectl apply -f -`, or restart a "
+          "the cluster has no LMEvalJobs: run `drover crds --install`, or restart a "
           "one-machine cluster with `drover down` and `drover up`");
     }
   }

@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include "base/plain_text.h"
 #include "base/text.h"
 #include "eval/terminal.h"
 
@@ -25,12 +26,6 @@ const api::ProgressBar* bar_of(const api::LMEvalJob& job) {
   const api::EvalStatus& status = job.status;
   if (status.state != api::eval_state::running || status.progress_bars.empty()) return nullptr;
   return &status.progress_bars.back();
-}
-
-std::string age_text(std::chrono::seconds age) {
-  if (age < 2min) return fmt::format("{}s", std::max<std::int64_t>(0, age.count()));
-  if (age < 2h) return fmt::format("{}m", age / 1min);
-  return age < 48h ? fmt::format("{}h", age / 1h) : fmt::format("{}d", age / 24h);
 }
 
 std::string summary_of(const api::LMEvalJob& job) {

@@ -8,7 +8,6 @@ Gateway::Gateway(net::Listener listener, Options options, routing::Balancer& bal
       threads_("gateway", shared_.options.threads, std::move(listener), shared_) {
   if (shared_.options.certificate) tasks_.spawn(shared_.options.certificate->reload_every(1s));
   metrics.add_reader([this](Metrics::Families& families) {
-    read_endpoints(*table_, *shared_.balancer, families);
     add_sample(families.emplace_back("drover_buffered_body_bytes", "Request bodies in memory.",
                                      prometheus::MetricType::Gauge),
                {}, static_cast<double>(shared_.budget->used()));
@@ -18,7 +17,6 @@ Gateway::Gateway(net::Listener listener, Options options, routing::Balancer& bal
 Gateway::~Gateway() = default;
 
 void Gateway::set_table(const std::shared_ptr<const routing::RouteTable>& table) {
-  table_ = table;
   table_was_complete_ |= table->complete;
   threads_.on_every_worker([table](Worker& worker) { worker.replace(table); });
   update_readiness();

@@ -32,7 +32,6 @@ class Gateway {
   void update_readiness() { shared_.ready = ready().has_value(); }
 
   Shared shared_;
-  std::shared_ptr<const routing::RouteTable> table_ = std::make_shared<const routing::RouteTable>();
   bool table_was_complete_ = false;
   bool keys_known_ = false;
   bool draining_ = false;

@@ -73,8 +73,4 @@ class HeldRequest {
   prometheus::Gauge* held_;
 };
 
-// The series of each endpoint and model, which come and go with them.
-void read_endpoints(const routing::RouteTable& table, routing::Balancer& balancer,
-                    Metrics::Families& families);
-
 }  // namespace drover::gateway

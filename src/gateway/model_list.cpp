@@ -2,6 +2,8 @@
 
 #include <boost/json.hpp>
 
+#include "net/json_response.h"
+
 namespace drover::gateway {
 namespace {
 
@@ -15,10 +17,6 @@ boost::json::object model_card(const routing::Route& route, std::string_view id)
   if (!model.parent.empty()) card["parent"] = model.parent;
   if (model.max_model_len > 0) card["max_model_len"] = model.max_model_len;
   return card;
-}
-
-net::Response json_response(const boost::json::object& body) {
-  return {.content_type = "application/json", .body = boost::json::serialize(body)};
 }
 
 }  // namespace
@@ -42,12 +40,12 @@ net::Response list_models(const Call& call) {
       cards.push_back(model_card(*route, route->public_name()));
     }
   }
-  return json_response({{"object", "list"}, {"data", std::move(cards)}});
+  return net::json_response(200, {{"object", "list"}, {"data", std::move(cards)}});
 }
 
 OrRefusal<net::Response> describe_model(const Call& call, std::string_view name) {
   return find_route(call, name).transform([&](const auto& route) {
-    return json_response(model_card(*route, name));
+    return net::json_response(200, model_card(*route, name));
   });
 }
 

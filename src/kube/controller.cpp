@@ -45,23 +45,14 @@ Task<> Controller::run() {
   }
 }
 
-Task<> Controller::drain() {
-  draining_ = true;
-  while (busy_ > 0) co_await pass_ended_.wait();
-}
-
 Task<> Controller::work() {
   while (true) {
     const Key key = co_await queue_.take();
-    if (draining_) co_return;
-    ++busy_;
     ApiResult<Next> outcome =
         fail(Cause::timeout, "cancelled after {}", format_duration(options_.stuck_pass));
     co_await race(pass(key, outcome), watchdog(key));
     schedule(key, outcome);
     queue_.done(key);
-    --busy_;
-    pass_ended_.notify_all();
   }
 }
 

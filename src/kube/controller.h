@@ -58,8 +58,6 @@ class Controller {
 
   // Runs until cancelled, which abandons the passes under way. It can run only once.
   Task<> run();
-  // Starts no more passes, and returns once those under way have ended.
-  Task<> drain();
 
   const std::string& name() const { return name_; }
   const Counts& counts() const { return counts_; }
@@ -78,9 +76,6 @@ class Controller {
   WorkQueue queue_;
   std::vector<Subscription> subscriptions_;
   Counts counts_;
-  std::size_t busy_ = 0;
-  bool draining_ = false;
-  Event pass_ended_;
 };
 
 }  // namespace drover::kube

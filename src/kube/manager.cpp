@@ -2,16 +2,12 @@
 
 #include <algorithm>
 
-#include "base/log.h"
-
 namespace drover::kube {
 
 Manager::Manager(Client& client, ManagerOptions options)
     : client_(&client),
       options_(std::move(options)),
-      events_(client, options_.name, options_.identity) {
-  if (options_.election) election_.emplace(client, options_.identity, *options_.election);
-}
+      events_(client, options_.name, options_.identity) {}
 
 Scope Manager::narrowed(std::optional<Scope> scope) const {
   Scope result = std::move(scope).value_or(Scope());
@@ -49,66 +45,19 @@ Task<> Manager::wait_synced() {
     co_await informers_[i].informer->wait_synced();
 }
 
-void Manager::stop() {
-  stopping_ = true;
-  stop_asked_.notify_all();
-}
-
-Task<> Manager::wait_stopped() {
-  while (!stopping_) co_await stop_asked_.wait();
-}
-
-Task<Result<>> Manager::run() {
+Task<> Manager::run() {
   ensure(!std::exchange(started_, true), "a manager runs once");
   for (const Shared& each : informers_) background_.spawn(each.informer->run());
-  TaskGroup recording;
-  recording.spawn(events_.run());
-
-  Result<> outcome;
-  if (!controllers_.empty()) co_await race(wait_stopped(), prepare(outcome));
-  if (!outcome) co_return outcome;
-  if (election_ && election_->leading()) {
-    co_await race(hold_lease(outcome), run_controllers());
-    controllers_running_ = false;
-    co_await election_->release();
-  } else {
-    co_await run_controllers();
-  }
-  co_return outcome;
+  TaskGroup tasks;
+  tasks.spawn(run_controllers());
+  co_await events_.run();
 }
-
-Task<> Manager::prepare(Result<>& outcome) {
-  if (co_await with_deadline(now() + options_.sync_timeout, wait_synced())) {
-    if (election_) co_await election_->acquire();
-    co_return;
-  }
-  for (const Shared& each : informers_) {
-    const Reflector& informer = *each.informer;
-    if (informer.synced()) continue;
-    outcome = fail(Cause::timeout, "could not list {} within {}: {}", informer.resource().plural,
-                   format_duration(options_.sync_timeout),
-                   informer.problem().empty() ? "no answer" : informer.problem());
-  }
-}
-
-Task<> Manager::hold_lease(Result<>& outcome) { outcome = Failure(co_await election_->hold()); }
 
 Task<> Manager::run_controllers() {
+  co_await wait_synced();
   TaskGroup running;
-  TaskGroup draining;
-  if (!stopping_) {
-    for (Controller& controller : controllers_) running.spawn(controller.run());
-    controllers_running_ = !controllers_.empty();
-  }
-  co_await wait_stopped();
-  const Instant deadline = now() + options_.drain_timeout;
-  for (Controller& controller : controllers_) draining.spawn(controller.drain());
-  if (!co_await with_deadline(deadline, draining.join())) {
-    log::warn("cancelled the passes that outlasted the shutdown");
-  }
-  running.cancel();
-  controllers_running_ = false;
-  co_await with_deadline(deadline, events_.flush());
+  for (Controller& controller : controllers_) running.spawn(controller.run());
+  co_await running.join();
 }
 
 }  // namespace drover::kube

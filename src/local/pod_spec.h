@@ -9,13 +9,14 @@
 
 #include <boost/json/object.hpp>
 
+#include "api/scheduling.h"
 #include "base/quantity.h"
 #include "kube/meta.h"
 
 // As much of a pod's spec as the node agent acts on. Members start at the API server's defaults.
 namespace drover::local {
 
-using ResourceList = std::map<std::string, Quantity, std::less<>>;
+using api::ResourceList;
 
 // A Secret or a ConfigMap, and one of its keys where one is needed.
 struct SourceRef {

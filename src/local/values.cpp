@@ -33,11 +33,6 @@ Result<std::string> field_value(const Surroundings& around, std::string_view pat
   return fail("the field {:?} is not supported", path);
 }
 
-Quantity amount_in(const ResourceList& list, std::string_view name) {
-  const auto found = list.find(name);
-  return found != list.end() ? found->second : Quantity();
-}
-
 Result<std::string> resource_value(const Surroundings& around, const ResourceFieldRef& from,
                                    std::string_view own_name) {
   const std::string_view wanted = from.container_name.empty() ? own_name : from.container_name;
@@ -53,8 +48,8 @@ Result<std::string> resource_value(const Surroundings& around, const ResourceFie
   const auto& [side, name] = *parts;
   const bool is_limit = side == "limits";
   Quantity amount =
-      amount_in(is_limit ? container->resources.limits : container->resources.requests, name);
-  if (is_limit && amount == Quantity()) amount = amount_in(around.allocatable, name);
+      api::amount_of(is_limit ? container->resources.limits : container->resources.requests, name);
+  if (is_limit && amount == Quantity()) amount = api::amount_of(around.allocatable, name);
   const bool in_millis = name == "cpu";
   const auto count = [&](const Quantity& q) { return in_millis ? q.millis() : q.units(); };
   const std::int64_t divisor = count(from.divisor > Quantity() ? from.divisor : Quantity(1));

@@ -21,6 +21,7 @@ drover_library(net USES base SOURCES
   status_port.cpp
   stream.cpp
   tls.cpp
-  url.cpp)
+  url.cpp
+  tokens.cpp)
 target_link_libraries(drover_net PUBLIC ${NGHTTP2_LIBRARY})
 set_source_files_properties(certificates.cpp head.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "api/adapter_record.h"
+#include "api/node_labels.h"
 #include "api/standby.h"
 #include "base/text.h"
 #include "capacity/kinds.h"
@@ -142,8 +143,7 @@ Claim claim_for(const Index& index, const api::NodeClaim& claim) {
                            : given);
   };
   Claim made{entry_for(claim.metadata, trace(index, claim)),
-             first_label(claim.metadata,
-                         {capacity::managed::keys::pool, capacity::managed::keys::stock_pool}),
+             first_label(claim.metadata, {capacity::managed::keys::pool, api::node_label::pool}),
              label("node.kubernetes.io/instance-type"),
              label("topology.kubernetes.io/zone"),
              label("karpenter.sh/capacity-type"),

@@ -71,15 +71,17 @@ constexpr auto remedies = std::to_array<Remedy>({
     {"RewriteRefused TargetNotFound",
      "Check the rewrite's `poolRef` and targets: `kubectl -n {ns} describe "
      "inferencemodelrewrites.llm-d.ai {name}`."},
-    {"KindMissing", "Install the CRDs with `drover crds | kubectl apply -f -`."},
+    {"KindMissing", "Install the CRDs with `drover crds --install`."},
 
     {"NoController",
-     "Start `drover run` with that component in --components; `capacity` comes with --catalog. If "
-     "it should be running, see its log."},
-    {"ActuationMissing", "Add `actuation` to the --components of `drover run`."},
+     "Start `drover run` with that component in --components; `capacity` comes with --catalog. "
+     "With "
+     "the chart, turn it on in `components`. If it should be running, see its log."},
+    {"ActuationMissing",
+     "Add `actuation` to the --components of `drover run`, or to the chart's `components`."},
     {"NoRouter",
-     "Start `drover run` with `gateway` or `picker` in --components. If one runs, it may lack the "
-     "right to write its Lease."},
+     "Start `drover run` with `gateway` or `picker` in --components, or turn one on in "
+     "the chart's `components`. If one runs, it may lack the right to write its Lease."},
     {"ModelNotFound",
      "Create that OpenModel, or mend the claim: `kubectl get openmodels` lists them."},
     {"InvalidModel", "Mend the OpenModel as the message says, with `kubectl edit openmodel`."},
@@ -116,7 +118,8 @@ constexpr auto remedies = std::to_array<Remedy>({
     {"DownloadFailed", "Check that the node can reach the source, and has room on its disk."},
     {"ImagePullFailed",
      "Check the image's name and tag. A private one needs a pull Secret, as in the annotation "
-     "drover.dev/image-pull-secrets. Drover's own is the --image of `drover run`."},
+     "drover.dev/image-pull-secrets. Drover's own is the --image of `drover run`, or the chart's "
+     "`image`."},
     {"CannotStart",
      "Check the container's command, and create any Secret or ConfigMap that it names."},
     {"OutOfMemory",

@@ -107,16 +107,6 @@ Finding refusal(std::string message) {
   return {State::failing, reason, std::move(message)};
 }
 
-std::string age_text(Duration age) {
-  if (age < 2min) return fmt::format("{}s", std::max<std::int64_t>(age / 1s, 0));
-  if (age < 2h) return fmt::format("{}m", age / 1min);
-  return age < 48h ? fmt::format("{}h", age / 1h) : fmt::format("{}d", age / 24h);
-}
-
-std::string count_of(std::size_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
 bool is_better(const Finding& a, const Finding& b) {
   return rank_for_requests(a.state) < rank_for_requests(b.state);
 }

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/plain_text.h"
 #include "overview/explanation.h"
 #include "overview/index.h"
 
@@ -40,12 +41,6 @@ Finding lack_of_room(std::string message);
 
 // From what the API server says of a pod or an object that it refuses.
 Finding refusal(std::string message);
-
-// "45s", "3m", "2h", "6d"
-std::string age_text(Duration age);
-
-// "1 pod", "2 pods"
-std::string count_of(std::size_t count, std::string_view noun);
 
 // Its live pods but the providers, for which their requesters stand.
 Pods replicas_of(const Index& index, const kube::ObjectMeta& service);

@@ -174,10 +174,21 @@ Finding weigh(Finding found, std::int32_t ready, std::int32_t wanted) {
   return found;
 }
 
+// Its pods then have none of our labels, so only its status can tell.
+bool is_run_by_another(const Index& index, const Serving& serving) {
+  return index.knows_leases && index.leaders.one("", "models") == nullptr &&
+         kube::is_true(*serving.conditions, "Available") && serving.wanted > 0 &&
+         replicas_of(index, *serving.metadata).empty();
+}
+
 Finding trace_serving(const Index& index, const Serving& serving, std::string_view kind) {
   const kube::ObjectMeta& metadata = *serving.metadata;
   if (metadata.deletion_timestamp)
     return through(kind, metadata, "being deleted", trace_deletion(index, metadata, "models"));
+  if (is_run_by_another(index, serving))
+    return through(
+        kind, metadata, "Available",
+        {State::serving, "OtherController", "another controller, such as llmaz's, runs it"});
   Finding found = trace_wanted(index, serving);
   const std::int32_t ready = index.knows_pods ? count_serving(index, metadata)
                              : kube::is_true(*serving.conditions, "Available") ? serving.wanted

@@ -4,19 +4,13 @@
 
 #include <boost/json/serialize.hpp>
 
+#include "net/tokens.h"
 #include "routing/explanation.h"
 
 namespace drover::picker {
 namespace {
 
 constexpr std::string_view target_pod_header = "target-pod";
-
-std::string new_uuid(Random& random) {
-  const std::uint64_t high = random();
-  const std::uint64_t low = random();
-  return fmt::format("{:08x}-{:04x}-4{:03x}-a{:03x}-{:012x}", high >> 32U, (high >> 16U) & 0xFFFFU,
-                     high & 0xFFFU, low >> 52U, low & 0xFFFF'FFFF'FFFFU);
-}
 
 // In retry order.
 std::string destinations(const routing::Assignment& assignment) {
@@ -56,7 +50,7 @@ void send_decision(net::GrpcCall& call, const Inbound& inbound, const Decision& 
     reply.set.emplace_back("x-prefiller-host-port", directions.prefiller->address());
   if (directions.encoder)
     reply.set.emplace_back("x-encoder-hosts-ports", directions.encoder->address());
-  const std::string id = inbound.header("x-request-id").empty() ? new_uuid(random) : "";
+  const std::string id = inbound.header("x-request-id").empty() ? net::new_uuid(random) : "";
   if (!id.empty()) reply.set.emplace_back("x-request-id", id);
   if (delivery.part == Part::request_headers) remove_routing_headers(inbound, reply);
 

@@ -8,6 +8,7 @@
 #include "net/body.h"
 #include "picker/messages.h"
 #include "picker/refusal.h"
+#include "routing/query.h"
 
 namespace drover::picker {
 
@@ -22,7 +23,9 @@ class Inbound {
   Result<> read_headers();
 
   const std::vector<net::Header>& headers() const { return headers_; }
-  std::string_view header(std::string_view name) const { return find_header(headers_, name); }
+  std::string_view header(std::string_view name) const {
+    return routing::first_header(headers_, name);
+  }
   std::string_view path() const;  // Without the query.
   std::string_view body() const { return body_text_; }
   std::string_view subset_hint() const { return subset_.text(); }

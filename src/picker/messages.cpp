@@ -98,12 +98,6 @@ Result<> read_headers(std::string_view content, std::vector<net::Header>& header
   return {};
 }
 
-std::string_view find_header(const std::vector<net::Header>& headers, std::string_view name) {
-  const auto found = std::ranges::find_if(
-      headers, [&](const net::Header& header) { return equals_ignoring_case(header.name, name); });
-  return found == headers.end() ? "" : found->value;
-}
-
 std::optional<std::vector<std::string_view>> read_subset(std::string_view hint) {
   ProtoReader reader;
   std::optional<std::vector<std::string_view>> subset;

@@ -48,9 +48,6 @@ Result<Message> read_message(std::string_view bytes);
 // Replaces what `headers` holds.
 Result<> read_headers(std::string_view content, std::vector<net::Header>& headers);
 
-// The first of that name in any letter case, or "".
-std::string_view find_header(const std::vector<net::Header>& headers, std::string_view name);
-
 // From a list, or from one string with commas. Nothing for a value of any other kind.
 std::optional<std::vector<std::string_view>> read_subset(std::string_view hint);
 

@@ -2,16 +2,18 @@
 
 #include <array>
 
+#include "routing/query.h"
+
 namespace drover::picker {
 
 Result<> Response::on_headers(const Message& message, const Options& options) {
   static thread_local std::vector<net::Header> headers;
   if (std::exchange(began_, true)) return fail("response_headers came out of order");
   if (auto read = read_headers(message.content, headers); !read) return read;
-  const int status = parse_number<int>(find_header(headers, ":status")).value_or(200);
+  const int status = parse_number<int>(routing::first_header(headers, ":status")).value_or(200);
   success_ = status < 400;
   account_->watched.set_status(status);
-  event_stream_ = find_header(headers, "content-type").contains("text/event-stream");
+  event_stream_ = routing::first_header(headers, "content-type").contains("text/event-stream");
 
   Reply reply{.part = Part::response_headers};
   reply.set.emplace_back("x-went-into-resp-headers", "true");
@@ -20,18 +22,18 @@ Result<> Response::on_headers(const Message& message, const Options& options) {
   if (decision_ != nullptr) {
     if (!success_) account_->failed(ErrorCode::model_server_error);
     // Envoy's own circuit breakers and timeouts say nothing of the endpoint.
-    const bool unwell =
-        (status == 502 || status == 503) && find_header(headers, "x-envoy-overloaded").empty();
+    const bool unwell = (status == 502 || status == 503) &&
+                        routing::first_header(headers, "x-envoy-overloaded").empty();
     follow_endpoint(message.served_by, status, unwell);
     for (const auto& [name, value] : decision_->assignment.directions().response_headers)
       reply.set.emplace_back(name, value);
-    const std::string_view encoding = find_header(headers, "content-encoding");
+    const std::string_view encoding = routing::first_header(headers, "content-encoding");
     if (mode_ == BodyMode::none) {
       decision_->assignment.first_byte(false);
     } else if (!message.end_of_stream && (encoding.empty() || encoding == "identity")) {
       // An answer to `"stream": true` that does not say what it is should be a stream.
       event_stream_ |= success_ && decision_->request.streamed &&
-                       !find_header(headers, "content-type").contains("json");
+                       !routing::first_header(headers, "content-type").contains("json");
       begin_scan(success_);
     }
   }

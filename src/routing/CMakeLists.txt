@@ -24,7 +24,8 @@ drover_library(routing USES engine SOURCES
   spare.cpp
   explanation.cpp
   figures.cpp
-  trace_context.cpp)
+  trace_context.cpp
+  endpoint_metrics.cpp)
 set_source_files_properties(avx2.cpp PROPERTIES
   COMPILE_OPTIONS "-mavx2;-O3" SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON)
 add_subdirectory(plugins)

@@ -11,12 +11,6 @@ namespace {
 constexpr std::size_t longest_fairness_id = 128;
 constexpr double longest_ttft_target_ms = 86'400'000;
 
-std::string_view first_header(std::span<const net::Header> headers, std::string_view name) {
-  const auto found = std::ranges::find_if(
-      headers, [&](const net::Header& header) { return equals_ignoring_case(header.name, name); });
-  return found == headers.end() ? std::string_view() : found->value;
-}
-
 bool may_be_control(std::string_view name) {
   constexpr std::array<std::string_view, 5> starts{"x-llm-", "x-gate", "x-slo-", "prefer",
                                                    "x-drov"};
@@ -31,6 +25,12 @@ bool prefers_available(std::string_view prefer) {
 }
 
 }  // namespace
+
+std::string_view first_header(std::span<const net::Header> headers, std::string_view name) {
+  const auto found = std::ranges::find_if(
+      headers, [&](const net::Header& header) { return equals_ignoring_case(header.name, name); });
+  return found == headers.end() ? std::string_view() : found->value;
+}
 
 std::string_view Query::header(std::string_view name) const { return first_header(headers, name); }
 

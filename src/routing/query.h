@@ -68,6 +68,9 @@ struct Controls {
 };
 Controls read_controls(std::span<const net::Header> headers);
 
+// Empty if there is none.
+std::string_view first_header(std::span<const net::Header> headers, std::string_view name);
+
 // Headers with which a router tells a proxy or a sidecar whom to call, so no client may set them.
 bool is_routing_header(std::string_view name);
 

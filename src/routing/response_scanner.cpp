@@ -86,10 +86,7 @@ void ResponseScanner::read_field_name(std::string_view& text) {
     if (c == data_field[matched_]) {
       if (++matched_ < data_field.size()) continue;
       line_ = Line::data;
-      if (!std::exchange(in_event_, true)) ++events_;
-    } else if (matched_ == 0 && (c == '\n' || c == '\r')) {
-      in_event_ = false;
-    } else {
+    } else if (matched_ > 0 || (c != '\n' && c != '\r')) {
       line_ = Line::other;
       return;
     }

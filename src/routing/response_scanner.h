@@ -41,7 +41,6 @@ class ResponseScanner {
   std::string_view feed(std::string_view piece, bool last = false);
 
   bool renames() const { return !replacement_.empty(); }  // So the body's length may change.
-  std::uint64_t events() const { return events_; }        // Those with data, `[DONE]` included.
   std::optional<Usage> usage() const;                     // Of each count, the latest.
 
  private:
@@ -89,8 +88,6 @@ class ResponseScanner {
   bool find_usage_;
   Line line_ = Line::start;
   std::uint8_t matched_ = 0;  // How much of "data:" the line has begun with.
-  bool in_event_ = false;
-  std::uint64_t events_ = 0;
   Place place_;
   std::array<std::optional<std::uint64_t>, 5> counts_;
   std::string token_;  // The key or the model so far.

@@ -7,6 +7,7 @@
 #include "artifacts/checksum.h"
 #include "base/text.h"
 #include "kube/json_text.h"
+#include "workload/json_edit.h"
 #include "workload/marks.h"
 
 namespace drover::serve {
@@ -14,6 +15,7 @@ namespace {
 
 namespace json = boost::json;
 namespace marks = workload::marks;
+using workload::object_in;
 
 // Its value is the namespace that was served from, since an OpenModel has none of its own.
 constexpr std::string_view written_for = "drover.dev/served-from";
@@ -39,13 +41,6 @@ std::string as_dns_label(std::string_view text) {
   return label;
 }
 
-// Kubernetes would expand $(NAME) in it.
-std::string as_literal(std::string_view text) {
-  std::string literal;
-  for (const char c : text) literal.append(c == '$' ? 2 : 1, c);
-  return literal;
-}
-
 json::object object_of(const kube::Resource& kind, const Naming& naming, json::value spec) {
   json::object metadata{{"name", naming.name}};
   if (kind.namespaced) metadata["namespace"] = naming.ns;
@@ -56,13 +51,8 @@ json::object object_of(const kube::Resource& kind, const Naming& naming, json::v
   return object;
 }
 
-json::object& part_of(json::object& parent, std::string_view key) {
-  json::value& part = parent[key];
-  return part.is_object() ? part.get_object() : part.emplace_object();
-}
-
 json::object& annotations_of(json::object& object) {
-  return part_of(part_of(object, "metadata"), "annotations");
+  return object_in(object_in(object, "metadata"), "annotations");
 }
 
 // A key that `from` lacks is removed.
@@ -133,15 +123,16 @@ Manifests manifests_for(const Model& model, const Choice& choice, const Naming& 
   }
 
   api::RuntimeConfig config = choice.config;
-  for (const std::string& arg : extras.args) config.args.push_back(as_literal(arg));
+  for (const std::string& arg : extras.args) config.args.push_back(workload::literal(arg));
   if (!extras.hub_endpoint.empty()) {
-    config.envs.push_back({{"name", "HF_ENDPOINT"}, {"value", as_literal(extras.hub_endpoint)}});
+    config.envs.push_back(
+        {{"name", "HF_ENDPOINT"}, {"value", workload::literal(extras.hub_endpoint)}});
   }
   const json::array everything{model_spec, annotations, kube::encode(config), model.stamp};
   out.revision = artifacts::sha256_hex(json::serialize(everything)).substr(0, 12);
   config.envs.push_back({{"name", revision_variable}, {"value", out.revision}});
 
-  json::object& spec = part_of(out.playground, "spec");
+  json::object& spec = object_in(out.playground, "spec");
   if (wishes.replicas) spec["replicas"] = *wishes.replicas;
   if (wishes.sleeps) {
     spec["elasticConfig"] = {{"minReplicas", 0},
@@ -163,7 +154,7 @@ Result<json::object> merged(const json::object& wanted, json::object stored, boo
   const std::string kind(kube::string_at(wanted, "/kind"));
   const std::string title =
       fmt::format("the {} {}", kind, kube::string_at(wanted, "/metadata/name"));
-  if (part_of(stored, "metadata").contains("deletionTimestamp")) {
+  if (object_in(stored, "metadata").contains("deletionTimestamp")) {
     return fail("{} is being deleted: try again once it is gone", title);
   }
   const bool is_model = kind == api::OpenModel::resource.kind;
@@ -192,14 +183,14 @@ Result<json::object> merged(const json::object& wanted, json::object stored, boo
     copy_keys(ours, stored, {"data"});
     return stored;
   }
-  const json::object& spec = part_of(ours, "spec");
-  json::object& stored_spec = part_of(stored, "spec");
+  const json::object& spec = object_in(ours, "spec");
+  json::object& stored_spec = object_in(stored, "spec");
   copy_keys(spec, stored_spec,
             {"familyName", "source", "inferenceConfig", "modelClaim", "modelClaims",
              "backendRuntimeConfig"});
   if (spec.contains("replicas")) copy_keys(spec, stored_spec, {"replicas"});
   if (const json::value* elastic = spec.if_contains("elasticConfig")) {
-    json::object& bounds = part_of(stored_spec, "elasticConfig");
+    json::object& bounds = object_in(stored_spec, "elasticConfig");
     bounds["minReplicas"] = 0;
     if (spec.contains("replicas") || !bounds.contains("maxReplicas"))
       bounds["maxReplicas"] = elastic->at("maxReplicas");

@@ -49,7 +49,7 @@ Task<Result<Site>> survey(kube::Client* client, const Request* request) {
   if (!installed) co_return wrap(installed.error(), "cannot reach the cluster");
   if (!*installed && !request->dry_run) {
     co_return fail(
-        "the cluster has no Playgrounds: run `drover crds | kubectl apply -f -`, or restart a "
+        "the cluster has no Playgrounds: run `drover crds --install`, or restart a "
         "one-machine cluster with `drover down` and `drover up`");
   }
   auto nodes = co_await client->list<api::Node>();

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
+#include <boost/json/serialize.hpp>
+
 #include "capacity/kinds.h"
 #include "kube/client.h"
 #include "kube/json_text.h"
@@ -38,8 +40,10 @@ Result<Item> Item::read(const kube::Resource& resource, const boost::json::value
 
   for (const boost::json::value& writer : list_in(object, "/metadata/managedFields")) {
     if (kube::string_at(writer, "/manager") != kube::ClientOptions().field_manager) continue;
-    item.touched = true;
     item.made |= kube::value_at(writer, "/fieldsV1/f:spec/f:containers").is_object();
+    // `capacity` and `adapters` also write to pods that llm-d's controller binds.
+    item.touched |= resource.kind != "Pod" || item.made ||
+                    boost::json::serialize(writer).contains("dual-pods.llm-d.ai/");
   }
   for (const std::string pod : {"", "/spec/template", "/spec/leaderWorkerTemplate/leaderTemplate",
                                 "/spec/leaderWorkerTemplate/workerTemplate"})
@@ -52,6 +56,7 @@ Result<Item> Item::read(const kube::Resource& resource, const boost::json::value
   const std::string_view phase = kube::string_at(object, "/status/phase");
   item.has_ended = phase == "Succeeded" || phase == "Failed" ||
                    kube::string_at(object, "/status/state") == "Complete";
+  item.is_shifting = phase == "Shifting";
   item.paused = kube::value_at(object, "/spec/paused") == true;
   return item;
 }

@@ -28,12 +28,13 @@ struct Item {
 
   kube::Resource resource;
   kube::ObjectMeta metadata;
-  bool touched = false;       // Drover has written some part of it.
+  bool touched = false;       // Drover has written to it; of a pod, has made or bound it.
   bool made = false;          // Of a pod: Drover created it.
   std::vector<Entry> gates;   // Ours, on a pod or in a workload's templates.
   std::vector<Entry> taints;  // Ours, on a node.
   std::string node;           // Of a pod or a claim.
   bool has_ended = false;     // Of a pod or an evaluation.
+  bool is_shifting = false;   // Of a quality gate.
   bool paused = false;        // Of a Deployment.
 };
 

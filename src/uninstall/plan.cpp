@@ -11,6 +11,7 @@
 #include "adapters/plan.h"
 #include "api/adapter_record.h"
 #include "api/lm_eval_job.h"
+#include "api/node_labels.h"
 #include "api/standby.h"
 #include "capacity/kinds.h"
 #include "evaluation/kueue/kinds.h"
@@ -195,7 +196,7 @@ Machine machine_of(const Item& claim, const Survey& seen) {
   Machine machine{.claim = claim.metadata.name,
                   .node = claim.node,
                   .pool = std::string(claim.label(keys::pool)),
-                  .instance_type = std::string(claim.label(keys::instance_type)),
+                  .instance_type = std::string(claim.label(api::node_label::instance_type)),
                   .released = claim.metadata.deletion_timestamp.has_value()};
   const auto purchase = kube::parse_json(claim.annotation(keys::purchase)).value_or(nullptr);
   if (const auto* price = kube::find_at(purchase, "/price"); price != nullptr && price->is_number())
@@ -245,6 +246,10 @@ void add_notes(Plan& todo, const Survey& seen) {
            [](const Item& each) { return !is_our_workload(each) && !each.gates.empty(); });
   add_note(todo, "Delete this MutatingAdmissionPolicy, which gives new pods that gate",
            {&seen.gate_policies}, [](const Item&) { return true; });
+  add_note(todo,
+           "These QualityGates are in mid-rollout. Their rewrites keep splitting traffic, and "
+           "nothing will roll them back",
+           {&seen.quality_gates}, [](const Item& gate) { return gate.is_shifting; });
   add_note(todo, "These models scale to zero, and no request will wake them", {&seen.pools},
            [](const Item& pool) { return !pool.annotation(api::standby::model_key).empty(); });
   add_note(

@@ -1,6 +1,7 @@
 #include <boost/json/serialize.hpp>
 #include <fmt/ranges.h>
 
+#include "base/plain_text.h"
 #include "uninstall/uninstall.h"
 
 namespace drover::uninstall {
@@ -16,7 +17,7 @@ std::string line_for(const Machine& machine, bool dry_run) {
                                  machine.node.empty() ? "no node yet" : "node " + machine.node};
   if (!machine.instance_type.empty()) facts.push_back(machine.instance_type);
   if (machine.price_per_hour) facts.push_back(fmt::format("{:g} an hour", *machine.price_per_hour));
-  facts.push_back(fmt::format("{} pod{}", machine.pods, machine.pods == 1 ? "" : "s"));
+  facts.push_back(count_of(machine.pods, "pod"));
   const char* going = dry_run ? "to be released" : "being released";
   return fmt::format("  {} ({}): {}\n", machine.claim, fmt::join(facts, ", "),
                      machine.released ? going : "kept");

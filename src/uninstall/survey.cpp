@@ -10,6 +10,7 @@
 #include "api/model_adapter.h"
 #include "api/node.h"
 #include "api/pod.h"
+#include "api/quality_gate.h"
 #include "api/service.h"
 #include "base/async.h"
 #include "capacity/kinds.h"
@@ -53,6 +54,7 @@ std::vector<Source> sources() {
       {&Survey::leader_worker_sets, models::kinds::leader_worker_set},
       {&Survey::adapters, api::ModelAdapter::resource},
       {&Survey::evaluations, api::LMEvalJob::resource},
+      {&Survey::quality_gates, api::QualityGate::resource},
       {&Survey::pools, api::InferencePool::resource},
       {&Survey::claims, api::NodeClaim::resource, with_label(capacity::managed::keys::pool)},
       {&Survey::nodes, api::Node::resource, with_label(capacity::managed::keys::pool)},

@@ -19,6 +19,7 @@ struct Survey {
   Items adapters;
   Items evaluations;
   Items workloads;  // Kueue's.
+  Items quality_gates;
   Items pools;
   Items claims;
   Items nodes;

@@ -9,10 +9,10 @@ import pytest
 import yaml
 from harness.adapters import FINALIZER, Site, drover
 from harness.adapters_aibrix import crd_changed, exercise
-from harness.adapters_network import IPV4, private_network
 from harness.adapters_status import check_agreement
 from harness.adapters_traffic import weights_of
 from harness.gateway import chat
+from harness.private_network import IPV4, private_network
 from harness.waiting import eventually
 
 CRD, CONTROLLER = map(os.environ.get, ("DROVER_AIBRIX_CRD", "DROVER_AIBRIX_CONTROLLER"))

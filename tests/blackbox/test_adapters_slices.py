@@ -3,9 +3,9 @@
 import pytest
 from harness.adapters import drover
 from harness.adapters_aibrix import ScriptedRuntime
-from harness.adapters_network import IPV4, ipv6_address, private_network
 from harness.adapters_traffic import weights_of
 from harness.gateway import chat
+from harness.private_network import IPV4, ipv6_address, private_network
 from harness.waiting import eventually
 
 

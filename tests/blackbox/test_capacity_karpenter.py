@@ -2,7 +2,6 @@
 
 import pytest
 from harness import karpenter
-from harness.adapters_network import private_network
 from harness.capacity import Fleet, annotations_of, is_gated, labels_of
 from harness.capacity_kinds import (
     CATALOG,
@@ -17,6 +16,7 @@ from harness.karpenter import Karpenter, kwok_pool
 from harness.models import flavor, open_model, playground, sim_runtime
 from harness.models_team import controller, gpus_of
 from harness.pods import is_ready
+from harness.private_network import private_network
 from harness.waiting import eventually
 
 pytestmark = [

@@ -3,27 +3,19 @@
 DROVER_VLLM_PYTHON names a Python that has vLLM 0.32.0 or later.
 """
 
-import contextlib
 import itertools
 import json
-import socket
 
 import pytest
 from harness.gateway import chat, route
 from harness.real_vllm import MODEL, PYTHON, real_vllm
 from harness.waiting import eventually
 
+from bench.processes import free_ports
+
 pytestmark = pytest.mark.interop
 
 COMPLETIONS = "/v1/completions"
-
-
-def free_ports(count):
-    with contextlib.ExitStack() as stack:
-        sockets = [
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
-        ]
-        return [one.getsockname()[1] for one in sockets]
 
 
 def vllm(port, events):

@@ -16,12 +16,12 @@ from harness.launcher import (
     TOKEN,
     Launcher,
     failed_start,
-    free_port,
     write_program,
 )
 from harness.llama import Speaker, is_running
 from harness.waiting import eventually
 
+from bench.processes import free_port
 from tools.models.tiny import write_tiny_model
 
 # An engine that runs the Python in its variable SCRIPT.

@@ -14,9 +14,11 @@ from pathlib import Path
 
 import pytest
 from harness.gateway import chat
-from harness.launcher import Launcher, LauncherClient, free_port, healthy_engine
+from harness.launcher import Launcher, LauncherClient, healthy_engine
 from harness.real_vllm import MODEL, PYTHON
 from harness.waiting import eventually
+
+from bench.processes import free_port
 
 pytestmark = [
     pytest.mark.interop,

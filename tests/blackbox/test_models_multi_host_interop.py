@@ -1,7 +1,6 @@
 """Models on several hosts, with LeaderWorkerSet's real controller. The GPUs are simulated."""
 
 import pytest
-from harness.adapters_network import private_network
 from harness.capacity import Fleet
 from harness.capacity_kinds import TYPE, gpu_flavor, node_pool, one_of
 from harness.lws import (
@@ -15,6 +14,7 @@ from harness.lws import (
 from harness.models import DEADLINE, GPU, flavor, open_model, service, sim_template
 from harness.models_team import Team, controller, gpus_of, name_of
 from harness.pods import is_ready
+from harness.private_network import private_network
 from harness.traffic import Traffic
 from harness.waiting import eventually
 

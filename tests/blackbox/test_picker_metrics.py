@@ -91,6 +91,9 @@ def test_errors_and_pools_are_counted(sim):
         assert picker.metric("llm_d_epp_ready_endpoints") == 2
         pods = label_values(picker, "inference_pool_per_pod_queue_size", "model_server_pod")
         assert pods == set(sim.endpoints)
+        # The dashboard and the alerts read these, also where there is no gateway.
+        assert label_values(picker, "drover_endpoint_ejected", "endpoint") == pods
+        assert picker.metric("drover_model_endpoints") >= 2
 
 
 def test_label_values_that_clients_choose_are_capped_and_stay_text(sim):

@@ -8,10 +8,10 @@ import subprocess
 
 import pytest
 from harness.actuation import HOSTNAME, Operator, Stage, notes
-from harness.adapters_network import private_network
 from harness.fma import SIM_LAUNCHER, TOKEN, D, lc, lpp
 from harness.launcher import write_program
 from harness.models_team import name_of
+from harness.private_network import private_network
 from harness.waiting import eventually
 
 CONTROLLER, POPULATOR, REQUESTER = (

@@ -5,9 +5,9 @@ import threading
 
 import pytest
 from harness.adapters import api_of, peft_folder
-from harness.adapters_api import Collection
 from harness.evaluation import Lab, evaluator
 from harness.gateway import chat
+from harness.kube_api import Collection
 from harness.models import flavor, open_model, playground, sim_runtime
 from harness.models_team import denials, engine_of, name_of
 from harness.waiting import eventually

@@ -11,11 +11,11 @@ import harness.lm_eval  # noqa: F401  (Puts it on the PATH that pods get.)
 import pytest
 from harness.actuation import labels, stats_of
 from harness.adapters import ON_DEMAND, api_of, peft_folder
-from harness.adapters_api import Collection
 from harness.capacity import Fleet
 from harness.capacity_kinds import gpu_flavor, node_pool, write_catalog
 from harness.cluster import Cluster
 from harness.elastic import SLEEPING
+from harness.kube_api import Collection
 from harness.models import PORT, open_model, playground, preset, sim_runtime
 from harness.story import PATIENCE, Blows, Callers, Replicas
 from harness.waiting import eventually

@@ -1,3 +1,4 @@
+#include "kube/campaign.h"
 #include "kube/crd.h"
 #include "tests/cluster/cluster.h"
 #include "tests/cluster/mirror.h"
@@ -8,13 +9,34 @@ namespace {
 // One process's worth of controllers.
 struct Replica {
   Replica(kube::Client& client, kube::ManagerOptions options, Registry& registry)
-      : manager(client, std::move(options)), controller(&add_mirror_controller(manager, registry)) {
-    tasks.spawn(detail::store_result(manager.run(), outcome));
+      : manager(client, std::move(options)), controller(make_mirror_controller(manager, registry)) {
+    tasks.spawn(manager.run());
+    tasks.spawn(lead());
   }
 
+  Replica(kube::Client& client, const kube::ManagerOptions& options, Registry& registry,
+          Duration term)
+      : manager(client, options),
+        controller(make_mirror_controller(manager, registry)),
+        campaign(std::make_unique<kube::Campaign>(manager, metrics, kube::Key{options.ns, "leader"},
+                                                  term)) {
+    tasks.spawn(manager.run());
+    tasks.spawn(campaign->run([this] { return lead(); }));
+  }
+
+  Task<> lead() {
+    co_await manager.wait_synced();
+    const auto held = std::make_shared<bool>();
+    leading = held;
+    co_await controller->run();
+  }
+  bool leads() const { return !leading.expired(); }
+
+  Metrics metrics;
   kube::Manager manager;
-  kube::Controller* controller;
-  std::optional<Result<>> outcome;
+  std::unique_ptr<kube::Controller> controller;
+  std::unique_ptr<kube::Campaign> campaign;
+  std::weak_ptr<bool> leading;
   TaskGroup tasks;
 };
 
@@ -38,11 +60,6 @@ class Manager : public ClusterTest {
     });
   }
 
-  kube::ManagerOptions electing(const std::string& identity, Duration duration) const {
-    return {.identity = identity,
-            .ns = ns,
-            .election = kube::ElectionOptions{{ns, "leader"}, duration, duration * 2 / 3, 100ms}};
-  }
   kube::LeaseSpec lease() { return must(block_on(admin->get<kube::Lease>({ns, "leader"}))).spec; }
 
   Registry registry;
@@ -67,9 +84,7 @@ TEST_F(Manager, RunsAControllerThroughAnObjectsLife) {
   must(block_on(admin->remove(kube::ref(mirror))));
   EXPECT_TRUE(eventually([&] { return !exists(kube::ref(mirror)); }));
   EXPECT_TRUE(registry.empty());
-  replica.manager.stop();
-  ASSERT_TRUE(eventually([&] { return replica.outcome.has_value(); }));
-  EXPECT_EQ(error_of(*replica.outcome), "no error");
+  block_on(replica.manager.events().flush());
   EXPECT_THAT(kubectl({"get", "events"}), HasSubstr("Copied"));
 }
 
@@ -118,7 +133,7 @@ TEST_F(Manager, ConvergesThroughFaultsAndCrashesAndThenRests) {
     put_config("source", std::to_string(crash));
     const Replica doomed(*client, {.ns = ns}, registry);
     const std::size_t writes = proxy.writes();
-    ASSERT_TRUE(eventually([&] { return doomed.manager.controllers_running(); }));
+    ASSERT_TRUE(eventually([&] { return doomed.leads(); }));
     proxy.misbehave(0.5, seed + crash);
     ASSERT_TRUE(eventually([&] { return proxy.writes() >= writes + 4; }));
   }
@@ -145,30 +160,30 @@ TEST_F(Manager, ConvergesThroughFaultsAndCrashesAndThenRests) {
 }
 
 TEST_F(Manager, HandsTheLeaseOverWhenItStops) {
-  Replica first(*client, electing("first", 10min), registry);
-  ASSERT_TRUE(eventually([&] { return first.manager.controllers_running(); }));
-  const Replica second(*admin, electing("second", 10min), registry);
+  Replica first(*client, {.identity = "first", .ns = ns}, registry, 10min);
+  ASSERT_TRUE(eventually([&] { return first.leads(); }));
+  const Replica second(*admin, {.identity = "second", .ns = ns}, registry, 3s);
   put_config("source");
   put_mirror("m");
   ASSERT_TRUE(copied("m", "1"));
   EXPECT_TRUE(eventually([&] { return second.manager.synced(); }));
   EXPECT_EQ(second.controller->counts().passes, 0);
 
-  first.manager.stop();
+  first.tasks.cancel();
+  block_on(first.campaign->release());
   EXPECT_TRUE(eventually([&] { return second.controller->counts().passes > 0; }));
   EXPECT_EQ(lease().holder_identity, "second");
   EXPECT_EQ(lease().lease_transitions, 1);
 }
 
 TEST_F(Manager, StopsWritingBeforeAnotherTakesOver) {
-  const Replica first(*client, electing("first", 3s), registry);
-  ASSERT_TRUE(eventually([&] { return first.manager.controllers_running(); }));
-  const Replica second(*admin, electing("second", 3s), registry);
+  const Replica first(*client, {.identity = "first", .ns = ns}, registry, 3s);
+  ASSERT_TRUE(eventually([&] { return first.leads(); }));
+  const Replica second(*admin, {.identity = "second", .ns = ns}, registry, 3s);
   proxy.set_down(true);
-  ASSERT_TRUE(eventually([&] { return first.outcome || second.manager.controllers_running(); }));
-  EXPECT_FALSE(first.manager.controllers_running() || second.manager.controllers_running());
-  EXPECT_THAT(error_of(must(first.outcome)), HasSubstr("lost the Lease"));
-  EXPECT_TRUE(eventually([&] { return second.manager.controllers_running(); }));
+  ASSERT_TRUE(eventually([&] { return !first.leads() || second.leads(); }));
+  EXPECT_FALSE(first.leads() || second.leads());
+  EXPECT_TRUE(eventually([&] { return second.leads(); }));
 }
 
 }  // namespace

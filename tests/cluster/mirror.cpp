@@ -88,17 +88,21 @@ class MirrorReconciler {
 
 }  // namespace
 
-kube::Controller& add_mirror_controller(kube::Manager& manager, Registry& registry) {
+std::unique_ptr<kube::Controller> make_mirror_controller(kube::Manager& manager,
+                                                         Registry& registry) {
   auto& mirrors = manager.informer<Mirror>();
   // Indexed by the name asked for, so that a source that comes late still wakes its users.
   const auto by_source = mirrors.add_index("source", [](const Mirror& mirror) {
     return std::vector{Key{mirror.metadata.ns, mirror.spec.source}};
   });
-  return manager.controller("mirror", mirrors)
-      .owns<ConfigMap>()
-      .watches<ConfigMap>(
-          [by_source](const ConfigMap& each) { return by_source.keys(kube::key_of(each)); })
-      .run(MirrorReconciler(manager, registry));
+  kube::Cache& configs = manager.informer<ConfigMap>().cache();
+  auto controller = std::make_unique<kube::Controller>("mirror", mirrors.cache());
+  controller->watch_children(configs, Mirror::resource);
+  controller->watch(configs, [by_source](const auto& each) { return by_source.keys(each.key()); });
+  controller->set_reconciler([reconciler = MirrorReconciler(manager, registry)](Key key) mutable {
+    return reconciler.reconcile(std::move(key));
+  });
+  return controller;
 }
 
 }  // namespace drover::cluster

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <set>
 #include <string>
 
@@ -42,6 +43,8 @@ BOOST_DESCRIBE_STRUCT(Mirror, (), (metadata, spec, status))
 
 using Registry = std::set<kube::Key>;
 
-kube::Controller& add_mirror_controller(kube::Manager& manager, Registry& registry);
+// It is run once the caches have synced, as the term of a Campaign.
+std::unique_ptr<kube::Controller> make_mirror_controller(kube::Manager& manager,
+                                                         Registry& registry);
 
 }  // namespace drover::cluster

@@ -9,8 +9,6 @@ namespace {
 
 using api::InferenceObjective;
 
-Task<> run_pools_manager(kube::Manager& manager) { must(co_await manager.run()); }
-
 class Pools : public ClusterTest {
  protected:
   Pools() {
@@ -20,8 +18,8 @@ class Pools : public ClusterTest {
   }
 
   void start() {
-    tasks.spawn(run_pools_manager(manager));
-    ASSERT_TRUE(eventually([&] { return manager.controllers_running(); }));
+    tasks.spawn(manager.run());
+    ASSERT_TRUE(eventually([&] { return manager.synced(); }));
   }
 
   void name_picker(const std::string& service) {

@@ -1,3 +1,5 @@
+#include <fmt/ranges.h>
+
 #include "discovery/replica_lease.h"
 #include "discovery/replica_roster.h"
 #include "tests/cluster/cluster.h"
@@ -7,8 +9,6 @@ namespace {
 
 constexpr Duration short_lease = 3s;
 constexpr Duration long_lease = 10min;  // So that only news is written while a test lasts.
-
-Task<> run_manager(kube::Manager& manager) { must(co_await manager.run()); }
 
 // A router of one namespace behind a proxy of its own. Requests are picked and never sent.
 class TestRouter {
@@ -29,7 +29,7 @@ class TestRouter {
                .ports = {port}}),
         lease(manager_, feed_, balancer_, {.ns = ns, .duration = duration}) {
     for (Fault& fault : faults) proxy.inject(std::move(fault));
-    tasks_.spawn(run_manager(manager_));
+    tasks_.spawn(manager_.run());
     block_on(feed_.wait_synced());
     directory_.open();
     ensure(eventually([this] { return table_ != nullptr; }), "a table is published");
@@ -74,7 +74,7 @@ class Replicas : public ClusterTest {
                          parsed("metadata: {name: default}"));
     add_pod("sleeper", sleeper, "{app: engine, drover.dev/may-sleep: 'true'}");
     add_pod("steady", steady, "{app: engine}");
-    tasks.spawn(run_manager(manager));
+    tasks.spawn(manager.run());
     block_on(manager.wait_synced());
   }
 
@@ -101,7 +101,7 @@ spec: {{schedulerName: nobody, containers: [{{name: engine, image: none}}]}})",
   }
 
   void drain(const discovery::Drain& what) {
-    json::object annotations{{what.annotation_key(), what.annotation_value()}};
+    json::object annotations{{what.annotation_key(), fmt::to_string(fmt::join(what.models, ","))}};
     json::value change;
     change.set_at_pointer("/metadata/annotations", std::move(annotations));
     must(block_on(admin->patch({api::Pod::resource, {ns, "sleeper"}}, {.body = change})));

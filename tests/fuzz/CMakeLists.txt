@@ -1,8 +1,8 @@
 set(parsers actuation adapters capacity config console dataset driver evaluation gateway launcher llama
-  loader local offline picker replay serve sidecar workload)
+  loader local offline overview picker replay serve sidecar workload)
 list(TRANSFORM parsers PREPEND drover_)
 add_library(drover_fuzz_targets STATIC
-  files.cpp heads.cpp models.cpp output.cpp target.cpp tenants.cpp text.cpp wire.cpp)
+  files.cpp heads.cpp models.cpp output.cpp target.cpp tenants.cpp text.cpp wire.cpp others.cpp)
 target_link_libraries(drover_fuzz_targets PUBLIC drover_common ${parsers})
 target_precompile_headers(drover_fuzz_targets REUSE_FROM drover_test_pch)
 

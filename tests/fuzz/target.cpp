@@ -34,6 +34,7 @@ std::vector<Target> all_targets() {
   all.append_range(model_targets());
   all.append_range(output_targets());
   all.append_range(tenant_targets());
+  all.append_range(other_targets());
   return all;
 }
 

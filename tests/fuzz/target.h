@@ -27,6 +27,7 @@ std::vector<Target> head_targets();
 std::vector<Target> model_targets();
 std::vector<Target> output_targets();
 std::vector<Target> tenant_targets();
+std::vector<Target> other_targets();
 
 inline void expect(bool holds, const char* property) {
   if (!holds) throw std::logic_error(property);

@@ -117,7 +117,7 @@ auto scanned(const Pieces& pieces, bool event_stream) {
   std::string sent;
   for (const std::string_view piece : pieces) sent += scanner.feed(piece);
   sent += scanner.feed("", true);
-  return std::tuple(sent, scanner.usage(), scanner.events());
+  return std::tuple(sent, scanner.usage());
 }
 
 void inference_answer(std::string_view input) {

@@ -6,7 +6,6 @@ with Browser(folder) as page:
     page.until("document.title")   # Any JavaScript.
 """
 
-import base64
 import fcntl
 import json
 import os
@@ -159,6 +158,3 @@ class Browser:
     def prefer(self, scheme):
         features = [{"name": "prefers-color-scheme", "value": scheme}]
         self.call("Emulation.setEmulatedMedia", features=features)
-
-    def screenshot(self, path):
-        path.write_bytes(base64.b64decode(self.call("Page.captureScreenshot")["data"]))

@@ -13,8 +13,8 @@ The cluster must have been given `write_catalog`'s file, and has one Fleet at a 
 import functools
 
 from harness.adapters import api_of, drover, new_namespace
-from harness.adapters_api import Collection
 from harness.capacity_kinds import GATE, KARPENTER, TYPE, node_class
+from harness.kube_api import Collection
 from harness.models_team import SHORT_NAMES, Team, name_of
 from harness.pods import condition
 from harness.waiting import eventually

@@ -14,8 +14,8 @@ from pathlib import Path
 
 import harness.lm_eval  # noqa: F401  (Puts it on the PATH that pods get.)
 from harness.adapters import api_of
-from harness.adapters_api import Collection
 from harness.elastic import Flock
+from harness.kube_api import Collection
 from harness.models_team import controller, name_of
 from harness.pods import condition
 from harness.waiting import eventually

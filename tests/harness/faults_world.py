@@ -7,11 +7,11 @@ import threading
 import time
 
 from harness.adapters import PORT, api_of, loopback_address
-from harness.adapters_api import Collection
 from harness.faults_proxy import LABELLED, WORLD
 from harness.faults_state import normalise
 from harness.fma import PLURALS, collection
 from harness.gateway import Client, chat
+from harness.kube_api import Collection
 from harness.models_team import Team
 from harness.programs import DROVER
 from harness.waiting import eventually

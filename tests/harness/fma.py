@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from harness.adapters import api_of
-from harness.adapters_api import Collection
+from harness.kube_api import Collection
 from harness.pods import POD_IP
 from harness.waiting import eventually
 

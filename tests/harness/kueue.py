@@ -17,9 +17,10 @@ from pathlib import Path
 
 from bench.evaluation import queueing
 from bench.evaluation.queueing import GROUP
+from bench.processes import free_port
 from harness.adapters import api_of
-from harness.adapters_api import Collection
 from harness.cluster import run
+from harness.kube_api import Collection
 from harness.models_team import name_of
 from harness.pods import condition
 from harness.waiting import eventually
@@ -110,11 +111,6 @@ class SimulatedKueue(Kueue):
         return self.write(lab, job, lambda workload: queueing.eviction(workload, reason))
 
 
-def _free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
 class RealKueue(Kueue):
     """With its webhook for Workloads, which holds ours to Kueue's own rules."""
 
@@ -123,7 +119,7 @@ class RealKueue(Kueue):
             self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             self.cluster.kubectl("apply", "--server-side", "-f", CRDS)
             self.cluster.kubectl("wait", "--for=condition=Established", "crd", "--all")
-            port, health = _free_port(), _free_port()
+            port, health = free_port(), free_port()
             self._write_files(port, health)
             log = stack.enter_context((self.folder / "log").open("w"))
             env = {"KUBECONFIG": self.cluster.kubeconfig, "PATH": os.environ["PATH"]}

@@ -2,11 +2,11 @@
 
 import json
 import os
-import socket
 import subprocess
 import tempfile
 from pathlib import Path
 
+from bench.processes import free_port
 from harness.gateway import TIMEOUT, Client, Drover
 from harness.programs import DROVER
 from harness.waiting import eventually
@@ -14,12 +14,6 @@ from harness.waiting import eventually
 INSTANCES = "/v2/vllm/instances"
 TOKEN = "a-test-token"
 AUTHORIZED = {"Authorization": f"Bearer {TOKEN}"}
-
-
-def free_port():
-    with socket.socket() as sock:
-        sock.bind(("127.0.0.1", 0))
-        return sock.getsockname()[1]
 
 
 def agent_environment(**more):

@@ -15,8 +15,8 @@ import json
 import re
 
 from harness.adapters import api_of, drover, new_namespace
-from harness.adapters_api import Collection
 from harness.gateway import Client, chat
+from harness.kube_api import Collection
 from harness.models import GPU, INFERENCE, MODELS, PORT, RUNNER, gpu_node
 from harness.pods import condition, is_ready
 from harness.rights import rules_of

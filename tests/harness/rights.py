@@ -6,7 +6,7 @@ from pathlib import Path
 
 import yaml
 
-from harness.adapters_api import Api, Collection
+from harness.kube_api import Api, Collection
 from harness.programs import ROOT
 from harness.waiting import eventually
 

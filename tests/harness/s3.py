@@ -4,7 +4,6 @@ import hashlib
 import hmac
 import json
 import re
-import socket
 import subprocess
 import time
 import urllib.request
@@ -12,6 +11,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from urllib.parse import quote
 
+from bench.processes import free_ports
 from harness.waiting import eventually
 
 # Name: what it may do. Its key's id is the name, and its secret is `secret_of(name)`.
@@ -49,7 +49,7 @@ class Seaweed:
         ]
         identities.append({"name": "anonymous", "actions": ["Read:models/public/*"]})
         (self.folder / "s3.json").write_text(json.dumps({"identities": identities}))
-        self.ports = ports = dict(zip(PORTS, _free_ports(len(PORTS)), strict=True))
+        self.ports = ports = dict(zip(PORTS, free_ports(len(PORTS)), strict=True))
         self.address = f"127.0.0.1:{ports['s3.port']}"
         argv = ["weed", "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3"]
         argv += ["-s3.config=s3.json", "-s3.port.iceberg=0", "-master.telemetry=false"]
@@ -119,9 +119,3 @@ class Seaweed:
         request = urllib.request.Request(url, body, signed, method=method)
         with urllib.request.urlopen(request, timeout=60) as response:
             return response.read(), response.headers
-
-
-def _free_ports(count):
-    with ExitStack() as stack:
-        held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [each.getsockname()[1] for each in held]

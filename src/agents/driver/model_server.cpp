@@ -96,7 +96,7 @@ Result<ModelServer> ModelServer::of(const HarnessCommand& command, const Environ
   return server;
 }
 
-std::string ModelServer::url() const { return shown_url(url_); }
+std::string ModelServer::url() const { return artifacts::url_without_query(url_); }
 
 net::Headers ModelServer::own_headers() const {
   net::Headers headers{{"Content-Type", "application/json"}};

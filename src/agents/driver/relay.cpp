@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "kube/json_text.h"
+#include "net/json_response.h"
 
 namespace drover::driver {
 namespace {
@@ -34,10 +35,6 @@ bool holds(const boost::json::value& value, std::string_view pointer,
            const boost::json::value& wanted) {
   const boost::json::value* found = kube::find_at(value, pointer);
   return found != nullptr && *found == wanted;
-}
-
-net::Response json_response(int status, std::string body) {
-  return {.status = status, .content_type = "application/json", .body = std::move(body)};
 }
 
 }  // namespace
@@ -137,10 +134,11 @@ Task<> Relay::handle(net::Exchange& exchange) {
   if (!co_await exchange.read_body(body, max_relayed_bytes)) co_return;
   const net::Head& head = exchange.request();
   const bool completion = head.method == "POST" && head.path() == completions_path();
-  net::Response response = json_response(404, R"({"error":"the relay has no such route"})");
+  net::Response response =
+      net::json_text_response(404, R"({"error":"the relay has no such route"})");
   if (lends_tokenizer_ && head.path() == "/tokenizer_info") {
     // vLLM has this route only with a flag, and lm_eval insists on it.
-    response = json_response(200, "{}");
+    response = net::json_text_response(200, "{}");
   } else if (completion || std::ranges::contains(tokenizer_routes, head.path())) {
     auto asking = completion ? complete(head, body.text()) : tokenize(head, body.text());
     auto answer = co_await std::move(asking);
@@ -149,7 +147,7 @@ Task<> Relay::handle(net::Exchange& exchange) {
       failed_.notify_all();
       co_return;
     }
-    response = json_response(answer->head.status, std::move(answer->body));
+    response = net::json_text_response(answer->head.status, std::move(answer->body));
   }
   std::ignore = co_await exchange.respond(response);
 }

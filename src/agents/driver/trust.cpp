@@ -43,8 +43,4 @@ std::string target_of(const net::Url& url) {
                      url.query);
 }
 
-std::string shown_url(const net::Url& url) {
-  return fmt::format("{}://{}{}", url.scheme, artifacts::authority_of(url), url.path);
-}
-
 }  // namespace drover::driver

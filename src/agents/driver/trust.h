@@ -26,7 +26,4 @@ Result<net::Origin> origin_of(const net::Url& url, const Trust& trust,
 // The path and the query.
 std::string target_of(const net::Url& url);
 
-// For messages: without a user, a password or a query.
-std::string shown_url(const net::Url& url);
-
 }  // namespace drover::driver

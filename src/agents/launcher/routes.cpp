@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "net/tokens.h"
 #include "net/url.h"
 
 namespace drover::agents::launcher {
@@ -137,7 +138,7 @@ Task<net::Response> Routes::answer(net::Exchange& exchange, bool admitted) {
 Task<net::Response> Routes::answer_for_all(net::Exchange& exchange) {
   const net::Head& request = exchange.request();
   if (request.method == "GET") co_return co_await list(request);
-  if (request.method == "POST") co_return co_await create(exchange, random_uuid());
+  if (request.method == "POST") co_return co_await create(exchange, net::new_uuid(random_));
   if (request.method != "DELETE") co_return not_allowed();
   const std::vector<InstancePtr> all = instances_->all();
   if (const auto removed = co_await instances_->remove(all); !removed) {
@@ -232,13 +233,6 @@ Task<> Routes::watch(net::Exchange& exchange) {
     }
     co_await stream_events(exchange, journal, *since, std::move(present));
   }
-}
-
-std::string Routes::random_uuid() {
-  const std::uint64_t high = random_();
-  const std::uint64_t low = random_();
-  return fmt::format("{:08x}-{:04x}-4{:03x}-{:04x}-{:012x}", high >> 32U, (high >> 16U) & 0xFFFFU,
-                     high & 0xFFFU, 0x8000U | (low >> 50U), low & 0xFFFF'FFFF'FFFFU);
 }
 
 }  // namespace drover::agents::launcher

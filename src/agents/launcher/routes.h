@@ -7,6 +7,7 @@
 #include "agents/launcher/instances.h"
 #include "base/backoff.h"
 #include "net/exchange.h"
+#include "net/tokens.h"
 
 namespace drover::agents::launcher {
 
@@ -28,12 +29,11 @@ class Routes {
   Task<net::Response> create(net::Exchange& exchange, std::string id);
   Task<> watch(net::Exchange& exchange);
   boost::json::object counts() const;
-  std::string random_uuid();
 
   Instances* instances_;
   Token token_;
   Random random_ = fresh_random();
-  std::string epoch_ = random_uuid();
+  std::string epoch_ = net::new_uuid(random_);
   net::BodyBudget budget_{16U << 20U};
 };
 

@@ -5,10 +5,9 @@
 #include <algorithm>
 #include <array>
 
-#include <openssl/rand.h>
-
 #include "base/log.h"
 #include "base/text.h"
+#include "net/tokens.h"
 
 namespace drover::agents::llama {
 namespace {
@@ -37,12 +36,6 @@ net::HostPort address_of(const Fd& socket) {
   return net::SocketAddress::local_of(socket.get()).host_port();
 }
 
-std::string random_key() {
-  std::array<unsigned char, 24> bytes{};
-  ensure(RAND_bytes(bytes.data(), bytes.size()) == 1, "the system has random numbers");
-  return base64_encode({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
-}
-
 }  // namespace
 
 Result<std::shared_ptr<Child>> Child::start(const Arguments& arguments,
@@ -55,7 +48,7 @@ Result<std::shared_ptr<Child>> Child::start(const Arguments& arguments,
   paths.reserve(adapters.size());
   for (const AdapterPtr& adapter : adapters) paths.push_back(adapter->weights.path());
 
-  const std::string key = random_key();
+  const std::string key = net::unguessable_token(24);
   Command command = arguments.command(address_of(*port).port, key, paths);
   command.output = command.errors = output->write_end.get();
   auto process = Process::start(command);
@@ -160,7 +153,7 @@ Task<Result<json::value>> Child::ask(std::string target, std::string body) {
   json::value answer = json_or_null(reply->body);
   if (reply->head.status == 200) co_return answer;
   co_return fail("llama-server's {}: {} {:.300}", target, reply->head.status,
-                 text_at(answer, "/error/message"));
+                 string_at(answer, "/error/message"));
 }
 
 Task<Result<>> Child::get_ready(AdapterId first_untried) {
@@ -179,12 +172,12 @@ Task<Result<>> Child::get_ready(AdapterId first_untried) {
   if (!models) co_return Failure(models.error());
   const auto properties = co_await ask("/props");
   if (!properties) co_return Failure(properties.error());
-  if (text_at(*properties, "/role") == "router" || text_at(*models, "/data/0/id").empty() ||
+  if (string_at(*properties, "/role") == "router" || string_at(*models, "/data/0/id").empty() ||
       !value_at(*models, "/data").is_array()) {
     co_return fail("llama-server was given no model");
   }
   model_list_ = std::move(*models);
-  model_path_ = text_at(*properties, "/model_path");
+  model_path_ = string_at(*properties, "/model_path");
   last_errors_.clear();
   for (AdapterId adapter = first_untried; adapter < adapters_.size(); ++adapter) {
     if (auto tried = co_await try_adapter(adapter); !tried) co_return tried;

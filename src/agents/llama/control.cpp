@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "agents/llama/replies.h"
+#include "base/plain_text.h"
 #include "engine/models.h"
 
 namespace drover::agents::llama {
@@ -12,10 +13,6 @@ constexpr Duration scrape_patience = 1min;
 
 net::Response invalid_input(std::string_view message) {
   return error_reply(400, "InvalidUserInput", message);
-}
-
-bool has_control_characters(std::string_view text) {
-  return std::ranges::any_of(text, [](unsigned char c) { return c < ' ' || c == 0x7F; });
 }
 
 net::Response sleeper_metrics(Supervisor& supervisor) {
@@ -30,8 +27,8 @@ net::Response sleeper_metrics(Supervisor& supervisor) {
 Task<net::Response> load_route(Supervisor& supervisor, std::string_view body) {
   const json::value request = json_or_null(body);
   if (!request.is_object()) co_return invalid_input("The body must be a JSON object.");
-  const std::string name(text_at(request, "/lora_name"));
-  const std::string path(text_at(request, "/lora_path"));
+  const std::string name(string_at(request, "/lora_name"));
+  const std::string path(string_at(request, "/lora_path"));
   const json::value& in_place = value_at(request, "/load_inplace");
   if (name.empty() || path.empty()) {
     co_return invalid_input("Both 'lora_name' and 'lora_path' must be provided.");
@@ -52,7 +49,7 @@ Task<net::Response> load_route(Supervisor& supervisor, std::string_view body) {
 }
 
 Task<net::Response> unload_route(Supervisor& supervisor, std::string_view body) {
-  const std::string name(text_at(json_or_null(body), "/lora_name"));
+  const std::string name(string_at(json_or_null(body), "/lora_name"));
   if (name.empty()) {
     co_return invalid_input("'lora_name' needs to be provided to unload a LoRA adapter.");
   }

@@ -13,10 +13,7 @@ namespace drover::agents::llama {
 namespace json = boost::json;
 
 using engine::json_or_null;
+using kube::string_at;
 using kube::value_at;
-
-inline std::string_view text_at(const json::value& root, std::string_view pointer) {
-  return engine::text_of(value_at(root, pointer));
-}
 
 }  // namespace drover::agents::llama

@@ -2,15 +2,12 @@
 
 #include "agents/llama/replies.h"
 #include "base/text.h"
+#include "net/json_response.h"
 
 namespace drover::agents::llama {
 namespace {
 
 constexpr std::size_t longest_rpc = 16U << 10U;
-
-net::Response json_answer(const json::object& body) {
-  return {.content_type = "application/json", .body = json::serialize(body)};
-}
 
 Task<net::Response> go_to_sleep(Supervisor& supervisor, const net::Head& request) {
   const std::string level = request.query("level").value_or("1");
@@ -19,7 +16,7 @@ Task<net::Response> go_to_sleep(Supervisor& supervisor, const net::Head& request
     co_return error_reply(400, "BadRequestError", "level is 1 or 2, and mode is abort or wait");
   }
   co_await supervisor.sleep(level == "1", mode == "wait");
-  co_return json_answer({{"status", "sleeping"}, {"level", level == "1" ? 1 : 2}});
+  co_return net::json_response(200, {{"status", "sleeping"}, {"level", level == "1" ? 1 : 2}});
 }
 
 // Weights and cache come with the server, so it starts when the cache is asked for, which is last.
@@ -36,7 +33,8 @@ Task<net::Response> wake_up(Supervisor& supervisor, const net::Head& request) {
     const Result<> woken = co_await supervisor.wake();
     if (!woken) co_return error_reply(500, "InternalServerError", woken.error().message);
   }
-  co_return json_answer({{"status", "awake"}, {"tags", everything ? json::value() : tags}});
+  co_return net::json_response(200,
+                               {{"status", "awake"}, {"tags", everything ? json::value() : tags}});
 }
 
 // A new server reads its weights anyway.
@@ -44,10 +42,10 @@ Task<net::Response> collective_rpc(net::Exchange& exchange) {
   net::Body body;
   const auto read = co_await exchange.read_body(body, longest_rpc);
   if (!read) co_return unread_body_reply(read.error());
-  if (text_at(json_or_null(body.text()), "/method") != "reload_weights") {
+  if (string_at(json_or_null(body.text()), "/method") != "reload_weights") {
     co_return error_reply(400, "BadRequestError", "the only method is reload_weights");
   }
-  co_return json_answer({{"results", json::array(1)}});
+  co_return net::json_response(200, {{"results", json::array(1)}});
 }
 
 }  // namespace
@@ -72,7 +70,7 @@ Task<net::Response> sleep_route(Supervisor& supervisor, net::Exchange& exchange)
   // The controller takes "awake" to mean that it serves, and "asleep" that the GPU is free.
   co_await supervisor.settled();
   if (!supervisor.asleep() && !supervisor.lineage().serving()) co_return unavailable_reply();
-  co_return json_answer({{"is_sleeping", supervisor.asleep()}});
+  co_return net::json_response(200, {{"is_sleeping", supervisor.asleep()}});
 }
 
 }  // namespace drover::agents::llama

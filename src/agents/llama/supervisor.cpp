@@ -205,7 +205,7 @@ void Supervisor::conclude(Load& load, engine::LoraResult<> outcome) {
 bool Supervisor::is_base_model(std::string_view name) const {
   const json::value& models = lineage_.latest()->model_list();
   const json::array* aliases = value_at(models, "/data/0/aliases").if_array();
-  return text_at(models, "/data/0/id") == name ||
+  return string_at(models, "/data/0/id") == name ||
          (aliases != nullptr && std::ranges::contains(*aliases, name, engine::text_of));
 }
 

@@ -20,10 +20,6 @@ using artifacts::setting;
 // A pod's metadata server may need a moment, and outside Google there is none.
 constexpr int metadata_attempts = 4;
 
-std::string url_text(const net::Url& url) {
-  return fmt::format("{}://{}{}", url.scheme, artifacts::authority_of(url), url.path);
-}
-
 // "the key HF_TOKEN of the Secret modelhub-secret", or outside a pod just "HF_TOKEN".
 std::string where_to_set(const Environment& environment, std::string_view keys,
                          std::string_view usual_secret) {
@@ -70,7 +66,7 @@ Outcome<Credentials> oss_as_s3(const Model& model, const Credentials& given) {
   return Credentials{{"aws_access_key_id", setting(given, {"OSS_ACCESS_KEY_ID"})},
                      {"aws_secret_access_key", setting(given, {"OSS_ACCESS_KEY_SECRET"})},
                      {"aws_session_token", setting(given, {"OSS_SESSION_TOKEN"})},
-                     {"aws_endpoint_url", url_text(*url)},
+                     {"aws_endpoint_url", artifacts::url_without_query(*url)},
                      {"aws_region", region},
                      {"aws_addressing_style", is_numeric ? "path" : "virtual"},
                      {"aws_verify_etag", "false"}};
@@ -184,7 +180,7 @@ Task<Outcome<Origin>> Origin::of(const Model& model, const artifacts::Download& 
                          "aws-access-secret");
   auto access = access_to(model, job.environment, origin.caller);
   if (!access) co_return Setback(access.error());
-  origin.address = url_text(access->url(""));
+  origin.address = artifacts::url_without_query(access->url(""));
   origin.caller.has_credential = !access->key.id.empty();
 
   Outcome<std::unique_ptr<Identity>> identity;

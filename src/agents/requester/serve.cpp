@@ -11,6 +11,7 @@
 #include "base/log.h"
 #include "base/signals.h"
 #include "base/text.h"
+#include "net/json_response.h"
 #include "net/server.h"
 
 namespace drover::agents::requester {
@@ -24,7 +25,7 @@ net::Response text_reply(int status, std::string_view line) {
 }
 
 net::Response json_reply(const boost::json::value& value) {
-  return {.content_type = "application/json", .body = boost::json::serialize(value)};
+  return net::json_text_response(200, boost::json::serialize(value));
 }
 
 net::Response wrong_method(std::string_view method) {

@@ -8,6 +8,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "engine/lora_json.h"
+#include "net/json_response.h"
 
 namespace drover::agents::sidecar {
 namespace {
@@ -65,10 +66,6 @@ Result<artifacts::Credentials> read_mounted_secret(const std::filesystem::path& 
   }
   if (error) return system_failure(folder.string(), error.value());
   return values;
-}
-
-net::Response json_reply(int status, const json::object& body) {
-  return {.status = status, .content_type = "application/json", .body = json::serialize(body)};
 }
 
 json::object with_reason(json::object body, const LoraError& error) {
@@ -168,7 +165,7 @@ net::Response success_reply(const Order& order, const Loaded& loaded) {
                       {"local_path", loaded.path},
                       {"engine_response", json::object{{"message", message}}}};
     if (loaded.rank != 0) body["rank"] = loaded.rank;
-    reply = json_reply(200, body);
+    reply = net::json_response(200, body);
   }
   if (loaded.rank != 0)
     reply.headers.emplace_back(engine::rank_header, std::to_string(loaded.rank));
@@ -176,13 +173,14 @@ net::Response success_reply(const Order& order, const Loaded& loaded) {
 }
 
 net::Response unloaded_reply(const Order& order) {
-  return json_reply(200, {{"status", "success"},
-                          {"message", fmt::format("The adapter {} is unloaded.", order.name)}});
+  return net::json_response(
+      200,
+      {{"status", "success"}, {"message", fmt::format("The adapter {} is unloaded.", order.name)}});
 }
 
 net::Response failure_reply(const Order& order, const LoraError& error) {
   if (order.passes_through) return error_reply(status_for(error.kind), error);
-  return json_reply(500, with_reason({{"error", valid_utf8(error.message)}}, error));
+  return net::json_response(500, with_reason({{"error", valid_utf8(error.message)}}, error));
 }
 
 net::Response invalid_reply(const Order& order, const Error& error) {
@@ -191,12 +189,12 @@ net::Response invalid_reply(const Order& order, const Error& error) {
 }
 
 net::Response error_reply(int status, const LoraError& error) {
-  return json_reply(status, with_reason({{"object", "error"},
-                                         {"message", valid_utf8(error.message)},
-                                         {"type", type_for(status)},
-                                         {"param", nullptr},
-                                         {"code", status}},
-                                        error));
+  return net::json_response(status, with_reason({{"object", "error"},
+                                                 {"message", valid_utf8(error.message)},
+                                                 {"type", type_for(status)},
+                                                 {"param", nullptr},
+                                                 {"code", status}},
+                                                error));
 }
 
 }  // namespace drover::agents::sidecar

@@ -7,13 +7,14 @@
 #include <boost/json/serialize.hpp>
 #include <fmt/ranges.h>
 
+#include "api/node_labels.h"
+#include "base/plain_text.h"
+
 namespace drover::capacity {
 namespace {
 
 constexpr std::size_t max_rows = 50;
 constexpr std::size_t max_names = 3;
-constexpr std::string_view zone_key = "topology.kubernetes.io/zone";
-constexpr std::string_view capacity_type_key = "karpenter.sh/capacity-type";
 
 // Writes JSON as it goes, with prices as people write them.
 class JsonWriter {
@@ -93,10 +94,6 @@ std::string some_of(const std::vector<std::string_view>& names) {
                                    : fmt::format("{} and {} more", first, names.size() - max_names);
 }
 
-std::string counted(std::size_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
 std::string or_dash(std::string_view text) { return std::string(text.empty() ? "-" : text); }
 
 std::vector<std::string> refusals_of(const Replica& replica, const Outcome& outcome) {
@@ -109,8 +106,8 @@ std::vector<std::string> refusals_of(const Replica& replica, const Outcome& outc
 void write_machine(JsonWriter& out, const Problem& problem, const Machine& machine) {
   out.key("instanceType").value((*problem.catalog)[machine.type].name);
   out.key("price").value(machine.price).key("pool").value(problem.pools[machine.pool].name);
-  out.key("zone").value(kube::value_of(machine.labels, zone_key));
-  out.key("capacityType").value(kube::value_of(machine.labels, capacity_type_key));
+  out.key("zone").value(kube::value_of(machine.labels, api::node_label::zone));
+  out.key("capacityType").value(kube::value_of(machine.labels, api::node_label::capacity_type));
   out.key("labels").open('{');
   for (const auto& [key, value] : machine.labels) out.key(key).value(value);
   out.close('}').key("instanceTypes").texts(machine.instance_types).key("requests").open('{');
@@ -189,10 +186,11 @@ std::string Answer::machine_table() const {
   };
   const auto add = [&](const Seat& seat, const kube::Labels& labels, std::string_view pool,
                        std::string price, const Names& pods) {
-    rows.push_back(
-        {node_name(seat), or_dash(kube::value_of(labels, "node.kubernetes.io/instance-type")),
-         or_dash(pool), or_dash(kube::value_of(labels, zone_key)),
-         or_dash(kube::value_of(labels, capacity_type_key)), std::move(price), some_of(pods)});
+    rows.push_back({node_name(seat),
+                    or_dash(kube::value_of(labels, "node.kubernetes.io/instance-type")),
+                    or_dash(pool), or_dash(kube::value_of(labels, api::node_label::zone)),
+                    or_dash(kube::value_of(labels, api::node_label::capacity_type)),
+                    std::move(price), some_of(pods)});
   };
   for (std::size_t i = 0; i < on_machine_.size(); ++i) {
     const Machine& machine = plan_->machines[i];
@@ -243,8 +241,8 @@ std::string Answer::text() const {
   std::string out = machine_table() + flavor_table() + unplaced_list();
   for (const std::string& note : question_->notes) out += fmt::format("Note: {}\n", note);
   return out + fmt::format("{} for {:.4f} an hour; {} placed, {} unplaced.\n",
-                           counted(on_machine_.size(), "new machine"), price_,
-                           counted(placed_, "pod"), unplaced_.size());
+                           count_of(on_machine_.size(), "new machine"), price_,
+                           count_of(placed_, "pod"), unplaced_.size());
 }
 
 }  // namespace drover::capacity

@@ -5,6 +5,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "capacity/flavor_option.h"
 #include "workload/marks.h"
 #include "workload/render.h"
 #include "workload/validation.h"
@@ -19,10 +20,6 @@ using Options = std::shared_ptr<const std::vector<Option>>;
 
 // Each may mean reading a file again, to find its line.
 constexpr std::size_t max_located_objections = 5;
-
-Option option_on(const api::Flavor& flavor, std::vector<Shape> hosts) {
-  return {flavor.name, std::move(hosts), flavor.node_selector, workload::instance_types_of(flavor)};
-}
 
 std::string_view label_of(const PodFacts& pod, std::string_view key) {
   return kube::value_of(pod.shape->labels, key);
@@ -143,7 +140,7 @@ class Asker {
           model_named(model).get());
       if (!flavors) return Objected(flavors.error());
       for (const api::Flavor& flavor : *flavors) {
-        options.push_back(option_on(flavor, hosts));
+        options.push_back(option_of(flavor, hosts));
         note_shortfalls(*first.shape, model, flavor);
       }
     }
@@ -299,7 +296,7 @@ class Asker {
       std::vector<Shape> hosts(hosts_of(service), *worker);
       hosts.front() = *leader;
       if (tier.flavors.empty()) options.push_back({.hosts = hosts});
-      for (const api::Flavor& flavor : tier.flavors) options.push_back(option_on(flavor, hosts));
+      for (const api::Flavor& flavor : tier.flavors) options.push_back(option_of(flavor, hosts));
     }
     return std::make_shared<const std::vector<Option>>(std::move(options));
   }

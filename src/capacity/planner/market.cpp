@@ -2,6 +2,8 @@
 
 #include <ranges>
 
+#include "api/node_labels.h"
+
 namespace drover::capacity::planner {
 namespace {
 
@@ -187,8 +189,10 @@ void Market::add_varieties(std::size_t pool) {
   std::map<std::pair<std::uint32_t, std::uint32_t>, std::size_t> numbers;
   const Bits& own = sites_.of_pool(pool);
   for (std::size_t site = own.next(0); site != none; site = own.next(site + 1)) {
-    const auto [entry, is_new] = numbers.try_emplace(
-        {fixed_value(zone_key, site), fixed_value(capacity_type_key, site)}, outlets_.size());
+    const auto [entry, is_new] =
+        numbers.try_emplace({fixed_value(api::node_label::zone, site),
+                             fixed_value(api::node_label::capacity_type, site)},
+                            outlets_.size());
     if (is_new) outlets_.emplace_back(sites_.size());
     outlets_[entry->second].add(site);
     outlet_at_[site] = entry->second;

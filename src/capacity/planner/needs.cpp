@@ -2,6 +2,8 @@
 
 #include <ranges>
 
+#include "api/node_labels.h"
+
 namespace drover::capacity::planner {
 namespace {
 
@@ -234,7 +236,7 @@ void Needs::add_terms(Profile& profile) {
   common -= ports_taken(shape, market_);
   if (!option.barred.empty()) common -= sites.new_ones();
   if (!option.instance_types.empty()) {
-    common -= sites.new_ones() - sites.matching({.key = std::string(instance_type_key),
+    common -= sites.new_ones() - sites.matching({.key = std::string(api::node_label::instance_type),
                                                  .values = option.instance_types});
   }
   for (const api::NodeTerm& term : shape.affinity.node_affinity.required.node_selector_terms)

@@ -5,6 +5,7 @@
 #include <ranges>
 #include <set>
 
+#include "api/node_labels.h"
 #include "base/text.h"
 
 namespace drover::capacity::planner {
@@ -21,14 +22,14 @@ struct KnownKey {
   std::string_view beta;
 };
 constexpr KnownKey known_keys[] = {
-    {zone_key, "failure-domain.beta.kubernetes.io/zone"},
+    {api::node_label::zone, "failure-domain.beta.kubernetes.io/zone"},
     {"topology.kubernetes.io/region", "failure-domain.beta.kubernetes.io/region"},
-    {instance_type_key, "beta.kubernetes.io/instance-type"},
+    {api::node_label::instance_type, "beta.kubernetes.io/instance-type"},
     {"kubernetes.io/arch", "beta.kubernetes.io/arch"},
     {os_key, "beta.kubernetes.io/os"},
     {"node.kubernetes.io/windows-build", ""},
-    {capacity_type_key, ""},
-    {pool_key, ""},
+    {api::node_label::capacity_type, ""},
+    {api::node_label::pool, ""},
 };
 
 // Values that might meet it.
@@ -100,7 +101,8 @@ struct Interest {
 };
 
 bool catalog_defines(const Catalog& catalog, std::string_view key) {
-  return key == instance_type_key || std::ranges::any_of(catalog, [&](const InstanceType& type) {
+  return key == api::node_label::instance_type ||
+         std::ranges::any_of(catalog, [&](const InstanceType& type) {
            return std::ranges::any_of(type.offerings, [&](const Offering& offering) {
              return find_label(offering.labels, key) != nullptr;
            });
@@ -143,7 +145,7 @@ PoolLabels label_sets(const Pool& pool, const Catalog& catalog, const Interest& 
   kube::Labels fixed;
   for (const auto& [key, value] : pool.labels) fixed.emplace(stable_key(key), value);
   for (const auto& [key, value] : pool.late_labels) fixed.emplace(stable_key(key), value);
-  fixed.emplace(pool_key, pool.name);
+  fixed.emplace(api::node_label::pool, pool.name);
 
   PoolLabels out{{fixed}, {os_key}};
   for (const api::NodeRequirement& each : pool.requirements)
@@ -222,12 +224,12 @@ bool meets(const std::string* value, const api::NodeRequirement& requirement) {
 
 const std::string* Offer::label(std::string_view key) const {
   if (const std::string* value = find_label(bought().labels, key)) return value;
-  return key == instance_type_key ? &instance->name : find_label(*added, key);
+  return key == api::node_label::instance_type ? &instance->name : find_label(*added, key);
 }
 
 kube::Labels Offer::labels() const {
   kube::Labels all = bought().labels;
-  all.emplace(instance_type_key, instance->name);
+  all.emplace(api::node_label::instance_type, instance->name);
   all.add(*added);
   return all;
 }

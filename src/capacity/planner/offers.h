@@ -8,12 +8,6 @@
 // Everything that the pools can buy, with the labels that each machine would have.
 namespace drover::capacity::planner {
 
-inline constexpr std::string_view hostname_key = "kubernetes.io/hostname";
-inline constexpr std::string_view instance_type_key = "node.kubernetes.io/instance-type";
-inline constexpr std::string_view zone_key = "topology.kubernetes.io/zone";
-inline constexpr std::string_view capacity_type_key = "karpenter.sh/capacity-type";
-inline constexpr std::string_view pool_key = "karpenter.sh/nodepool";
-
 // The key itself, unless it is a beta alias.
 std::string_view stable_key(std::string_view key);
 bool is_well_known(std::string_view key);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "api/node_labels.h"
 #include "base/text.h"
 #include "capacity/planner/offers.h"
 
@@ -25,7 +26,7 @@ Result<> check_node_key(std::string_view key) {
   if (!kube::is_label_key(key)) return fail("{:?} is not a label key", key);
   const std::string_view domain = key.contains('/') ? key.substr(0, key.find('/')) : "";
   const bool karpenters = domain == "karpenter.sh" || domain.ends_with(".karpenter.sh");
-  if (key == planner::hostname_key || key == planner::pool_key ||
+  if (key == api::node_label::hostname || key == api::node_label::pool ||
       (karpenters && !planner::is_well_known(key)))
     return fail("a pool may not set {}", key);
   return {};

@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include "api/node_labels.h"
 #include "capacity/planner/layout.h"
 
 namespace drover::capacity::planner {
@@ -50,7 +51,8 @@ class Inquiry {
     std::vector<api::NodeRequirement> all = requirements_of(option.node_selector);
     all.append_range(requirements_of(shape_.node_selector));
     if (!option.instance_types.empty())
-      all.push_back({.key = std::string(instance_type_key), .values = option.instance_types});
+      all.push_back(
+          {.key = std::string(api::node_label::instance_type), .values = option.instance_types});
     if (term_ != nullptr) {
       if (*term_ == api::NodeTerm())
         return "its node affinity has an empty term, which matches nothing";

@@ -5,6 +5,8 @@
 
 #include <fmt/ranges.h>
 
+#include "api/node_labels.h"
+
 namespace drover::capacity::planner {
 namespace {
 
@@ -76,7 +78,7 @@ Sites::Sites(const Problem& problem, std::vector<Offer> offers)
 
 const std::string* Sites::label(std::size_t site, std::string_view key) const {
   static const std::string unnamed = "(new)";  // No selector can hold this.
-  const bool is_name = key == hostname_key || key == node_name_field;
+  const bool is_name = key == api::node_label::hostname || key == node_name_field;
   if (site < offers_.size()) return is_name ? &unnamed : offers_[site].label(key);
   const ExistingNode& node = problem_.nodes[site - offers_.size()];
   const std::string* value = find_label(node.labels, key);

@@ -5,6 +5,8 @@
 
 #include <fmt/ranges.h>
 
+#include "api/node_labels.h"
+
 namespace drover::capacity::planner {
 namespace {
 
@@ -88,7 +90,8 @@ Topology::Matcher Topology::matcher_of(const PodShape& pod, const api::PodTerm& 
 }
 
 const Topology::Partition* Topology::partition_of(std::string_view key, const Bits& eligible) {
-  if (key == hostname_key && (eligible == sites_.all() || eligible.intersects(sites_.new_ones())))
+  if (key == api::node_label::hostname &&
+      (eligible == sites_.all() || eligible.intersects(sites_.new_ones())))
     return nullptr;
   const auto [entry, is_new] = partitions_.try_emplace({std::string(stable_key(key)), eligible});
   Partition& partition = entry->second;
@@ -145,7 +148,8 @@ void Topology::demand_spread(const PodShape& pod, const api::Spread& spread, con
       eligible &= sites_.matching({other.topology_key, api::NodeRequirement::Operator::exists});
   }
   // With nothing to buy, no empty machine can appear, and the nodes' names are a label like any.
-  const bool fixed_hosts = spread.topology_key == hostname_key && sites_.new_ones().empty();
+  const bool fixed_hosts =
+      spread.topology_key == api::node_label::hostname && sites_.new_ones().empty();
   Group group{
       .key = spread.topology_key,
       .matchers = {matcher_of(pod, {.label_selector = spread.label_selector,
@@ -180,7 +184,8 @@ void Topology::demand_distance(const PodShape& pod, const api::PodTerm& term, Ti
 }
 
 void Topology::demand_port(const HostPort& port, Ties& ties) {
-  demand({.key = std::string(hostname_key), .port = port}, {.cap = 1, .self = 1}, ties);
+  demand({.key = std::string(api::node_label::hostname), .port = port}, {.cap = 1, .self = 1},
+         ties);
 }
 
 bool Topology::matches(const Matcher& matcher, const PodShape& pod) const {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "api/node_labels.h"
+
 namespace drover::provider {
 namespace {
 
@@ -88,8 +90,9 @@ Result<Instance> choose_instance(const api::NodeClaim& claim, const capacity::Ca
       return instance_from(candidate, faults);
   }
   const auto& [type, offering] = candidates.front();
-  return fail("simulated {} {} in {} {}", kube::value_of(offering->labels, capacity_type_label),
-              type->name, kube::value_of(offering->labels, zone_label),
+  return fail("simulated {} {} in {} {}",
+              kube::value_of(offering->labels, api::node_label::capacity_type), type->name,
+              kube::value_of(offering->labels, api::node_label::zone),
               shortage_of(*offering, faults, running));
 }
 

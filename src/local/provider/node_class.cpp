@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "api/node_labels.h"
 #include "kube/crd.h"
 
 template const drover::kube::Codec& drover::kube::codec_of<drover::provider::NodeClass>();
@@ -39,8 +40,9 @@ bool Fault::applies_to(const kube::Labels& machine) const {
   const auto allows = [&](const std::string& wanted, std::string_view key) {
     return wanted.empty() || wanted == kube::value_of(machine, key);
   };
-  return allows(instance_type, type_label) && allows(zone, zone_label) &&
-         allows(capacity_type, capacity_type_label);
+  return allows(instance_type, api::node_label::instance_type) &&
+         allows(zone, api::node_label::zone) &&
+         allows(capacity_type, api::node_label::capacity_type);
 }
 
 Fault faults_of(const kube::Labels& machine, std::span<const Fault> faults) {

@@ -11,10 +11,6 @@
 // What goes wrong with simulated machines. node_class.cpp says what each field means.
 namespace drover::provider {
 
-inline constexpr std::string_view type_label = "node.kubernetes.io/instance-type";
-inline constexpr std::string_view zone_label = "topology.kubernetes.io/zone";
-inline constexpr std::string_view capacity_type_label = "karpenter.sh/capacity-type";
-
 struct Fault {
   std::string instance_type;
   std::string zone;

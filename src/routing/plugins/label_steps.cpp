@@ -3,6 +3,7 @@
 #include <array>
 
 #include "kube/selector.h"
+#include "routing/endpoint_state.h"
 #include "routing/plugins/step.h"
 
 namespace drover::routing::plugins {
@@ -27,22 +28,22 @@ std::shared_ptr<Step> value_filter(std::string key, std::vector<std::string> val
       });
 }
 
-constexpr const char* role_label = "llm-d.ai/role";
-
 std::shared_ptr<Step> decode_filter(const Recipe&) {
-  return value_filter(role_label, {"decode", "prefill-decode", "both", "encode-prefill-decode"},
+  return value_filter(std::string(role_label),
+                      {"decode", "prefill-decode", "both", "encode-prefill-decode"},
                       Unlabelled::kept);
 }
 
 std::shared_ptr<Step> prefill_filter(const Recipe&) {
   return value_filter(
-      role_label, {"prefill", "encode-prefill", "prefill-decode", "both", "encode-prefill-decode"},
+      std::string(role_label),
+      {"prefill", "encode-prefill", "prefill-decode", "both", "encode-prefill-decode"},
       Unlabelled::dropped);
 }
 
 std::shared_ptr<Step> encode_filter(const Recipe&) {
-  return value_filter(role_label, {"encode", "encode-prefill", "encode-prefill-decode"},
-                      Unlabelled::dropped);
+  return value_filter(std::string(role_label),
+                      {"encode", "encode-prefill", "encode-prefill-decode"}, Unlabelled::dropped);
 }
 
 std::shared_ptr<Step> by_label_filter(const Recipe& recipe) {

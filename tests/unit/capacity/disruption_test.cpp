@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include "api/node_labels.h"
 #include "capacity/budgets.h"
 #include "sandbox.h"
 
@@ -262,7 +263,7 @@ TEST(Sightings, DoNotShrinkWhatANodeClassDecides) {
   };
   Ledger ledger;
   ledger.add_sighting(
-      {.labels = {{std::string(keys::instance_type), "t"}}, .allocatable = sized(2)});
+      {.labels = {{std::string(api::node_label::instance_type), "t"}}, .allocatable = sized(2)});
   const auto amended = ledger.amend(
       std::make_shared<const Catalog>(1, InstanceType{"t", sized(8), sized(8)}), monday_noon());
   EXPECT_EQ(amended->front().allocatable.at("cpu").units(), 2);

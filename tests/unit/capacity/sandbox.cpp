@@ -2,6 +2,7 @@
 
 #include <boost/json/serialize.hpp>
 
+#include "api/node_labels.h"
 #include "base/yaml.h"
 #include "capacity/claims.h"
 #include "capacity/fit.h"
@@ -32,9 +33,9 @@ InstanceType gpu_type(const std::string& name, std::int64_t gpus,
       {"cpu", Quantity(8 * gpus)}, {"pods", Quantity(110)}, {"nvidia.com/gpu", Quantity(gpus)}};
   InstanceType type{name, size, size};
   for (const auto& [capacity_type, price] : prices) {
-    type.offerings.push_back({{{std::string(keys::instance_type), name},
-                               {std::string(keys::zone), "a"},
-                               {std::string(keys::capacity_type), capacity_type},
+    type.offerings.push_back({{{std::string(api::node_label::instance_type), name},
+                               {std::string(api::node_label::zone), "a"},
+                               {std::string(api::node_label::capacity_type), capacity_type},
                                {"gpu", name.substr(0, name.find('.'))}},
                               price});
   }

@@ -17,7 +17,7 @@ TEST(PeftConfig, HasTheHighestRankOfAnyModule) {
       {R"({"r":8,"rank_pattern":{"q":4,"v":64}})", {.r = 8, .rank = 64, .has_patterns = true}},
       {R"({"peft_type":"LORA","r":4,"lora_alpha":0.5,"use_rslora":true,"use_dora":true,
            "modules_to_save":["head"],"base_model_name_or_path":"a/b"})",
-       {4, 4, 0.5, true, false, true, true, "a/b"}},
+       {4, 4, 0.5, true, false, true, true}},
   };
   for (const auto& [text, config] : cases) EXPECT_EQ(must(parse_peft_config(text)), config) << text;
 }

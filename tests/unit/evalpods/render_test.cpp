@@ -535,7 +535,6 @@ TEST(EvalSettings, FollowTrustyAisConfigMaps) {
 TEST(EvalJob, IsCachedWithoutItsResults) {
   api::LMEvalJob job{.status = {.results = std::string(100'000, 'x')}};
   job.slim();
-  EXPECT_TRUE(job.dropped_results);
   EXPECT_LT(job.status.results.capacity(), 100);
 }
 

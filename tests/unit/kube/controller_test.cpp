@@ -122,36 +122,18 @@ TEST_F(Controllers, WakeTheOldAndTheNewOwner) {
   EXPECT_THAT(passes, ElementsAre("a@0", "a@1", "b@1", "b@2"));
 }
 
-TEST_F(Controllers, DrainByFinishingWhatHasBegun) {
-  for (const char* name : {"a", "b", "c"}) put(name, 3);
-  pass(1s);
-  block_on(controller.drain());
-  EXPECT_EQ(now() - start, 3s);
-  pass(1min);
-  EXPECT_THAT(passes, ElementsAre("a@0", "b@0"));
-}
-
-struct Idle {
-  Task<ApiResult<Next>> reconcile(Key) { co_return Next::on_change(); }
-};
-
 using Managers = Scripted;
 
-TEST_F(Managers, SayWhichCacheDidNotSyncAndWhy) {
+TEST_F(Managers, WaitOutAnyOutageAndStartNoControllerMeanwhile) {
   script->otherwise = [](auto&) { return Answer::refusal(403, "Forbidden"); };
-  Manager manager(client);
+  Manager manager(client, {.ns = "team"});
   EXPECT_EQ(&manager.informer<Thing>(), &manager.informer<Thing>());
-  manager.controller("test", manager.informer<Thing>()).run(Idle());
-  EXPECT_THAT(error_of(block_on(manager.run())),
-              testing::MatchesRegex("could not list things within 120s: .*403 Forbidden.*"));
-}
-
-TEST_F(Managers, WithoutControllersWaitOutAnyOutageAndElectNobody) {
-  Manager manager(client, {.ns = "team", .election = ElectionOptions{{"ns", "l"}}});
-  manager.informer<Thing>();
-  EXPECT_FALSE(block_on(with_deadline(now() + 10min, manager.run())).has_value());
-  for (const auto& request : script->requests)
-    EXPECT_THAT(request.target, HasSubstr("/namespaces/team/things"));
+  Controller& idle =
+      manager.controller("test", [](Key) -> Task<ApiResult<Next>> { co_return Next::on_change(); });
+  idle.wake(key_a);
+  EXPECT_FALSE(block_on(with_deadline(now() + 10min, manager.run())));
+  EXPECT_EQ(idle.counts().passes, 0);
+  EXPECT_THAT(script->requests.front().target, HasSubstr("/namespaces/team/things"));
 }
 
 TEST(Finalizers, GiveFourStates) {

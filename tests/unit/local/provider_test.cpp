@@ -1,3 +1,4 @@
+#include "api/node_labels.h"
 #include "local/provider/lifecycle.h"
 #include "tests/support/check.h"
 
@@ -7,9 +8,9 @@ namespace {
 constexpr WallTime birth = WallTime() + 1000h;
 
 capacity::Offering offering_of(std::string type, std::string capacity_type, double price) {
-  return {.labels = {{std::string(type_label), std::move(type)},
-                     {std::string(zone_label), "a"},
-                     {std::string(capacity_type_label), std::move(capacity_type)}},
+  return {.labels = {{std::string(api::node_label::instance_type), std::move(type)},
+                     {std::string(api::node_label::zone), "a"},
+                     {std::string(api::node_label::capacity_type), std::move(capacity_type)}},
           .price = price};
 }
 
@@ -34,8 +35,9 @@ api::NodeClaim claim_for(std::int64_t cpus, std::vector<api::NodeRequirement> re
 }
 
 TEST(SimulatedMarket, SellsTheCheapestThatCanBeHad) {
-  const api::NodeRequirement no_spot{
-      std::string(capacity_type_label), api::NodeRequirement::Operator::not_in, {"spot"}};
+  const api::NodeRequirement no_spot{std::string(api::node_label::capacity_type),
+                                     api::NodeRequirement::Operator::not_in,
+                                     {"spot"}};
   const api::NodeRequirement custom{.key = "team", .values = {"a"}};
   const Fault spot_quota{.capacity_type = "spot", .quota = 1};
   const kube::Labels spot = offering_of("small", "spot", 0).labels;
@@ -59,10 +61,11 @@ TEST(SimulatedMarket, SellsTheCheapestThatCanBeHad) {
       {claim_for(9), {}, {}, "no simulated machine meets its requirements and requests"}};
   for (const Case& each : cases) {
     const auto sold = choose_instance(each.claim, two_types(), each.faults, each.running);
-    EXPECT_EQ(sold ? fmt::format("{} {}", kube::value_of(sold->labels, capacity_type_label),
-                                 kube::value_of(sold->labels, type_label))
-                   : sold.error().message,
-              each.outcome);
+    EXPECT_EQ(
+        sold ? fmt::format("{} {}", kube::value_of(sold->labels, api::node_label::capacity_type),
+                           kube::value_of(sold->labels, api::node_label::instance_type))
+             : sold.error().message,
+        each.outcome);
   }
 }
 

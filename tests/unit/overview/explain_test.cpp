@@ -147,6 +147,7 @@ TEST(Explain, FindsWhatTheControllerObjectsTo) {
 TEST(Explain, NoticesThatDroverIsNotRunning) {
   const Object unseen = playground().with("status: {conditions: []}");
   const std::string long_ago = "spec: {renewTime: '2030-01-01T11:00:00.000000Z'}";
+  const Object no_lease = node("drover-models");  // A namesake keeps the usual one out.
   const Object slow_server = lease("apiserver-1").with("metadata: {namespace: kube-system}");
   expect_all(
       "chat",
@@ -158,6 +159,9 @@ TEST(Explain, NoticesThatDroverIsNotRunning) {
        {"only our clock is ahead",
         {at_zero(), lease("drover-models").with(long_ago), slow_server.with(long_ago)},
         "asleep AtZero: Playground"},
+       {"llmaz runs it",
+        {playground().with(says("Available", "True")), no_lease},
+        "serving OtherController: Playground"},
        {"it has yet to look", {unseen}, "starting Creating: Playground"},
        {"told by its silence",
         {unseen},

@@ -8,7 +8,6 @@ namespace {
 struct Scanned {
   std::string sent;
   std::optional<Usage> usage;
-  std::uint64_t events = 0;
 
   bool operator==(const Scanned&) const = default;
 };
@@ -24,7 +23,7 @@ Scanned scan(const ResponseScanner::Options& options, std::string_view body,
     body.remove_prefix(piece.size());
   }
   sent += scanner.feed(body, true);
-  return {sent, scanner.usage(), scanner.events()};
+  return {sent, scanner.usage()};
 }
 
 // `@` stands for the model that is to be renamed.
@@ -39,7 +38,7 @@ TEST(ResponseScanner, ReadsEachApiWhereverTheBodyIsCut) {
     std::string_view name;
     std::string_view body;
     std::optional<Usage> usage;
-    std::uint64_t events = 0;
+    bool is_stream = false;
   };
   const Case cases[] = {
       {"a chat",
@@ -51,31 +50,31 @@ TEST(ResponseScanner, ReadsEachApiWhereverTheBodyIsCut) {
        "data: {\"model\":\"@\",\"usage\":null}\n\n: {\"model\":\"m\"}\n\n"
        "data:{\"usage\":{\"prompt_tokens\":3,\"completion_tokens\":2,"
        "\"prompt_tokens_details\":null},\"model\":\"@\"}\r\n\r\ndata: [DONE]\n\n",
-       Usage{3, 2}, 3},
+       Usage{3, 2}, true},
       {"a streamed response",
        "event: response.completed\ndata: {\"response\":{\"model\":\"@\",\"usage\":{"
        "\"input_tokens\":9,\"input_tokens_details\":{\"cached_tokens\":4},\"output_tokens\":1,"
        "\"output_tokens_details\":{\"cached_tokens\":7}},\"metadata\":{\"model\":\"m\"}}}\n\n",
-       Usage{9, 1, 4}, 1},
+       Usage{9, 1, 4}, true},
       {"a streamed message",
        "event: message_start\ndata: {\"message\":{\"model\":\"@\",\"usage\":{\"input_tokens\":5,"
        "\"cache_read_input_tokens\":16,\"output_tokens\":1}}}\n\n"
        "event: message_delta\ndata: {\"usage\":{\"output_tokens\":30}}\n\n",
-       Usage{21, 30, 16}, 2},
+       Usage{21, 30, 16}, true},
       {"tool arguments",
        R"({"content":[{"input":{"model":"m","usage":{"input_tokens":1}}}],"a":"model","b":"m"})"},
       {"values of other types", R"({"model":null,"x":"m","usage":{"prompt_tokens":-1}})"},
-      {"a line that breaks off", "data: {\"model\":\"m\n\ndata: {\"model\":\"@\"}\n\n", {}, 2},
+      {"a line that breaks off", "data: {\"model\":\"m\n\ndata: {\"model\":\"@\"}\n\n", {}, true},
       {"a body that breaks off", R"({"model":"m)"},
   };
   for (const Case& c : cases) {
     const std::string body = with_model(c.body, "m");
-    const ResponseScanner::Options plain{.event_stream = c.events > 0};
-    const ResponseScanner::Options renaming{.event_stream = c.events > 0, .rename_to = "a\"b"};
-    const Scanned renamed{with_model(c.body, "a\\\"b"), c.usage, c.events};
+    const ResponseScanner::Options plain{.event_stream = c.is_stream};
+    const ResponseScanner::Options renaming{.event_stream = c.is_stream, .rename_to = "a\"b"};
+    const Scanned renamed{with_model(c.body, "a\\\"b"), c.usage};
     EXPECT_EQ(scan(renaming, body, std::vector<std::uint8_t>(body.size(), 1)), renamed) << c.name;
     for (std::uint8_t cut = 0; cut < 255; ++cut) {
-      ASSERT_EQ(scan(plain, body, {cut}), (Scanned{body, c.usage, c.events})) << c.name;
+      ASSERT_EQ(scan(plain, body, {cut}), (Scanned{body, c.usage})) << c.name;
       ASSERT_EQ(scan(renaming, body, {cut}), renamed) << c.name;
     }
   }

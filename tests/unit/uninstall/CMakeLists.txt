@@ -1,0 +1,1 @@
+drover_test(uninstall USES uninstall SOURCES plan_test.cpp)
