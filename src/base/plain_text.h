@@ -19,7 +19,7 @@ std::string printable_json(std::string_view json);
 
 bool has_control_characters(std::string_view text);  // Those of ASCII.
 
-// As kubectl gives it: "90s", "5m", "3h" or "2d".
+// In one unit: "90s", "5m", "3h" or "2d".
 std::string age_text(Duration age);
 // "1 pod", "2 pods".
 std::string count_of(std::size_t count, std::string_view noun);

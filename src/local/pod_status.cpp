@@ -21,6 +21,14 @@ Terminated lost(std::string message) {
   return {.exit_code = 137, .reason = "ContainerStatusUnknown", .message = std::move(message)};
 }
 
+ContainerStatus final_status(ContainerStatus status) {
+  if (status.state.terminated) return status;
+  status.state = status.last_state.terminated
+                     ? std::exchange(status.last_state, {})
+                     : ContainerState{.terminated = lost("the pod ended before the container ran")};
+  return status;
+}
+
 // None once a main container has run, since a sidecar that restarts later undoes nothing.
 Names incomplete_init_containers(const Pod& pod, const PodFacts& facts) {
   Names names;
@@ -119,12 +127,15 @@ ContainerStatus inherited_status(const Pod& pod, const Container& container, Wal
   return status;
 }
 
-ContainerStatus final_status(ContainerStatus status) {
-  if (status.state.terminated) return status;
-  status.state = status.last_state.terminated
-                     ? std::exchange(status.last_state, {})
-                     : ContainerState{.terminated = lost("the pod ended before the container ran")};
-  return status;
+PodFacts final_facts(const Pod& pod, PodFacts facts) {
+  const bool is_initialized = incomplete_init_containers(pod, facts).empty();
+  for (auto* statuses : {&facts.init_containers, &facts.containers}) {
+    for (ContainerStatus& each : *statuses) {
+      if (is_initialized || has_run(each)) each = final_status(std::move(each));
+    }
+  }
+  facts.over = true;
+  return facts;
 }
 
 PodStatus pod_status(const Pod& pod, const PodFacts& facts, const PodStatus& before,

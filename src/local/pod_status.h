@@ -25,9 +25,6 @@ bool should_restart(std::string_view pod_policy, Role role, std::int32_t exit_co
 // Where a container stands when an agent takes over its pod. One that was running no longer is.
 ContainerStatus inherited_status(const Pod& pod, const Container& container, WallTime time);
 
-// The status of a container that will never run again.
-ContainerStatus final_status(ContainerStatus status);
-
 struct PodFacts {
   std::string ip;
   std::vector<ContainerStatus> init_containers;  // In the spec's order, as are `containers`.
@@ -35,6 +32,10 @@ struct PodFacts {
   bool over = false;  // Nothing runs, and nothing will.
   bool past_deadline = false;
 };
+
+// Once nothing will run again. As under a kubelet, containers behind an init container that did not
+// succeed stay waiting.
+PodFacts final_facts(const Pod& pod, PodFacts facts);
 
 // `before` is the previous result, or the stored status. Its times are kept where nothing changed.
 PodStatus pod_status(const Pod& pod, const PodFacts& facts, const PodStatus& before, WallTime time);

@@ -181,11 +181,12 @@ bool PodWorker::any_active(Role role) const {
 }
 
 const PodStatus& PodWorker::current_status() {
-  PodFacts facts{.ip = sandbox_.ip, .over = over_, .past_deadline = past_deadline_};
+  PodFacts facts{.ip = sandbox_.ip, .past_deadline = past_deadline_};
   for (const ContainerRunner& container : containers_) {
     (container.role() == Role::main ? facts.containers : facts.init_containers)
-        .push_back(over_ ? final_status(container.status()) : container.status());
+        .push_back(container.status());
   }
+  if (over_) facts = final_facts(*sandbox_.pod, std::move(facts));
   status_ = pod_status(*sandbox_.pod, facts, status_, status_time());
   return status_;
 }

@@ -316,7 +316,14 @@ class Stage:
     def await_warning(self, name, reason):
         selector = f"involvedObject.name={name},reason={reason},type=Warning"
         events = api_of(self.cluster).of("events")
-        return eventually(lambda: events.list(fieldSelector=selector), what=reason)[-1]["message"]
+
+        def ours():  # Other tests use the same names.
+            found = events.list(fieldSelector=selector)
+            return [
+                it for it in found if it["involvedObject"].get("namespace") in (self.name, None)
+            ]
+
+        return eventually(ours, what=reason)[-1]["message"]
 
     def use_memory(self, **mebibytes):
         """What requesters report from now on: `use_memory(**{"GPU-0": 900})`."""

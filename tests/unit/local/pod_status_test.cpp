@@ -49,9 +49,7 @@ TEST(PodStatus, FollowsFromItsContainers) {
       {"", {.containers = {done}, .over = true, .past_deadline = true}, "Failed Initialized"},
       {init, {.init_containers = {crashing}, .containers = {unborn}}, "Pending"},
       {init, {.init_containers = {done}, .containers = {unborn}}, "Pending Initialized"},
-      {init,
-       {.init_containers = {failed}, .containers = {final_status(unborn)}, .over = true},
-       "Failed"},
+      {init, {.init_containers = {failed}, .containers = {unborn}, .over = true}, "Failed"},
       {sidecar, {.init_containers = {starting}, .containers = {unborn}}, "Pending"},
       {sidecar, {.init_containers = {crashing}, .containers = {serving}}, "Running Initialized"},
       {sidecar,
@@ -61,6 +59,18 @@ TEST(PodStatus, FollowsFromItsContainers) {
     EXPECT_EQ(summary(pod_status(pod_with(c.spec), c.facts, {}, {})), c.expected)
         << "row " << &c - cases;
   }
+}
+
+TEST(PodStatus, BlamesNoContainerBehindAFailedInitContainer) {
+  Pod pod;
+  pod.spec.init_containers.emplace_back();
+  const auto main_after = [&](const ContainerStatus& init) {
+    return final_facts(pod, {.init_containers = {init}, .containers = {unborn}})
+        .containers[0]
+        .state;
+  };
+  EXPECT_TRUE(main_after(failed).waiting);
+  EXPECT_EQ(must(main_after(done).terminated).reason, "ContainerStatusUnknown");
 }
 
 RC_GTEST_PROP(PodStatus, RestsWhileNothingChanges, (bool over)) {
