@@ -61,6 +61,9 @@ Result<Duration> parse_duration(std::string_view text) {
 
 std::string format_duration(Duration duration) {
   const double seconds = to_seconds(duration);
+  // At these sizes {:g} would round whole seconds, or write an exponent that nothing can read.
+  if (duration >= 24h) return fmt::format("{:.0f}s", seconds);
+  if (duration > Duration() && duration < 1us) return fmt::format("{}ns", duration / 1ns);
   return duration < 1s ? fmt::format("{:g}ms", seconds * 1000) : fmt::format("{:g}s", seconds);
 }
 

@@ -66,7 +66,7 @@ void selector(std::string_view input) {
 void file_name(std::string_view input) {
   const auto name = artifacts::safe_name(input);
   if (!name) return;
-  expect(!name->starts_with('/') && !std::ranges::contains(split(*name, '/'), ".."),
+  expect(!name->starts_with('/') && !("/" + *name + "/").contains("/../"),
          "a safe name stays in its folder");
 }
 
@@ -158,13 +158,13 @@ void harness_output(std::string_view input) {
 std::vector<Target> text_targets() {
   return {
       {"quantity", reads_its_own_text<Quantity>, {"1.5Gi", "-100m", "12e3", "9223372036854775807"}},
-      {"times", times, {"1h2m3.5s", "2026-02-28T23:59:59.123456789+01:00"}},
+      {"times", times, {"1h2m3.5s", "2211h", "5ns", "2026-02-28T23:59:59.123456789+01:00"}},
       {"addresses",
        addresses,
        {"[::1]:80", "https://u:p@host:8443/a?b#c", "socks5://host", "s3://bucket/key",
         "huggingface://org/repo@main", "org/repo@v1:Q8_0"}},
       {"selector", selector, {"app=chat,!canary,tier in (a,b),a.b/c!=d"}},
-      {"file-name", file_name, {"a/./b//c.json"}},
+      {"file-name", file_name, {"a/./b//c.json", "a/.. "}},
       {"resources",
        resources,
        {R"({"metadata":{"name":"a","namespace":"n","uid":"u"},"spec":{"model":"local-completions",)"
