@@ -29,6 +29,8 @@ struct ServiceSeen {
   Children children;
   Pods pods;
   std::map<std::string, WallTime> room_freed;  // By workload.
+  std::map<std::string, workload::Objection>
+      failed_starts;  // Of providers, by their requesters' UIDs.
   bool has_leader_worker_set = false;
   workload::Site site;
   Duration flavor_deadline{};

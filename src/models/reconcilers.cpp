@@ -2,6 +2,8 @@
 
 #include <ranges>
 
+#include "api/dual_pods.h"
+#include "base/text.h"
 #include "workload/dual.h"
 #include "workload/marks.h"
 #include "workload/validation.h"
@@ -179,14 +181,23 @@ void Reconcilers::wire_services() {
     if (kind.reflector.resource() != kinds::autoscaler) services_.watch(kind.cache, its_owner);
   }
   departures_ = all.pods.on_change([this](const auto& before, const auto& after) {
-    if (!before || before->spec.node_name.empty() ||
-        (after && after->metadata.uid == before->metadata.uid))
-      return;
-    const std::string workload(kube::value_of(before->metadata.labels, workload::marks::workload));
-    if (const auto known = service_memories_.find(owner_key(before->metadata));
-        known != service_memories_.end())
-      known->second.room_freed[workload] = wall_now();
+    if (before && (!after || after->metadata.uid != before->metadata.uid)) note_departure(*before);
   });
+}
+
+void Reconcilers::note_departure(const Pod& pod) {
+  const auto known = service_memories_.find(owner_key(pod.metadata));
+  if (known == service_memories_.end() || pod.spec.node_name.empty()) return;
+  Memory& memory = known->second;
+  const std::string workload(kube::value_of(pod.metadata.labels, workload::marks::workload));
+  memory.room_freed[workload] = wall_now();
+  memory.failed_starts.erase(pod.metadata.uid);
+  // A provider that fails is deleted at once, and its loader's report with it.
+  const auto binding = cut(kube::value_of(pod.metadata.annotations, api::dual::binding), " ");
+  if (!binding) return;
+  const auto requester = caches_->pods.get({pod.metadata.ns, std::string(binding->second)});
+  if (auto trouble = trouble_with(pod); requester && trouble && trouble->reason != "EngineCrashing")
+    memory.failed_starts[requester->metadata.uid] = std::move(*trouble);
 }
 
 Task<> Reconcilers::follow_leader_worker_set() {
@@ -287,6 +298,7 @@ ServiceSeen Reconcilers::observe(std::shared_ptr<const api::InferenceService> se
           .children = caches_->children_of(owner),
           .pods = pods_by_service_.objects(owner.key),
           .room_freed = memory_of(owner.key).room_freed,
+          .failed_starts = memory_of(owner.key).failed_starts,
           .has_leader_worker_set = !sets.absent() && !sets.forbidden(),
           .site = caches_->site_in(owner.key.ns, options_.site),
           .flavor_deadline = options_.flavor_deadline,

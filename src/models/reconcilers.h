@@ -24,10 +24,12 @@ class Reconcilers {
   struct Memory {
     Writer writer;
     std::map<std::string, WallTime> room_freed;
+    std::map<std::string, workload::Objection> failed_starts;
   };
 
   void wire_playgrounds();
   void wire_services();
+  void note_departure(const Pod& pod);
   Task<> follow_leader_worker_set();
   Memory& memory_of(const kube::Key& service);
   std::shared_ptr<const api::InferenceService> as_scaled(const kube::Key& service) const;

@@ -25,6 +25,9 @@ Problem trouble_of_pair(const Replica& replica, const Pod& requester, const Serv
     if (!binding.starts_with(requester.metadata.uid)) continue;
     if (auto trouble = trouble_with(*pod)) return trouble;
   }
+  if (const auto known = seen.failed_starts.find(requester.metadata.uid);
+      known != seen.failed_starts.end())
+    return known->second;
   // Without this, what it says is only what it waits for.
   const bool has_failed = requester.metadata.annotations.contains(api::dual::replace_at);
   if (!has_failed && seen.now < replica.created + seen.flavor_deadline) return std::nullopt;

@@ -40,7 +40,13 @@ def test_a_sleepers_loader_says_what_it_needs(bare_cluster):
             "a", gpus=0, model=model, config={"envs": [{"name": "HF_ENDPOINT", "value": hub.url}]}
         )
         answer = flock.soon(flock.answer, "a")
-        eventually(lambda: "modelhub-secret" in flock.condition("a", "Progressing")["message"])
+
+        def outlasts_its_provider():
+            notes = [pod["metadata"]["annotations"] for pod in flock.pods("a")]
+            assert len(notes) == 1 and "drover.dev/replace-at" in notes[0]
+            return "modelhub-secret" in flock.condition("a", "Progressing")["message"]
+
+        eventually(outlasts_its_provider)
         secret = {"metadata": {"name": "modelhub-secret"}, "stringData": {"HF_TOKEN": "hf_good"}}
         flock.of("secrets").create(secret)
         answer.result()
