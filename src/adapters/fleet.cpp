@@ -161,7 +161,7 @@ bool Fleet::is_in_use(const kube::Key& pod, const HostState& state) const {
 Task<> Fleet::sweep() {
   const auto is_needless = [this](const auto& entry) {
     const auto& [key, host] = entry;
-    if (is_in_use(key, host->state())) {
+    if (host->lift_stray_drains(*stores_.pods.get(key)) || is_in_use(key, host->state())) {
       host->mend_mark();
       return false;
     }

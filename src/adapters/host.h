@@ -85,6 +85,9 @@ class Host {
   void unmark();
   void mend_mark();  // Writes it again if the last attempt failed.
 
+  // Those that an earlier leader's write brought after this host was made. Says if there were any.
+  bool lift_stray_drains(const api::Pod& pod);
+
  private:
   // host.cpp
   Task<> watch();
@@ -112,6 +115,7 @@ class Host {
 
   // host_removals.cpp
   Task<> run_removal(std::string name);
+  Task<> lift(discovery::Drain drain);
   Task<bool> annotate_until_done(std::string key, boost::json::value value);
   Task<> wait_for_lull(std::string name);
   Task<> wait_for_routers(std::string name);

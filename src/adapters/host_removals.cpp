@@ -28,6 +28,20 @@ void Host::remove(const std::string& name) {
   context_->wake_waiters();
 }
 
+bool Host::lift_stray_drains(const api::Pod& pod) {
+  auto drains = discovery::drains_of(pod.metadata);
+  std::erase_if(drains, [this](const discovery::Drain& each) {
+    return !is_our_drain(each) || state_.leaving.contains(each.models.front());
+  });
+  for (const discovery::Drain& each : drains) tasks_.spawn(lift(each));
+  return !drains.empty();
+}
+
+// One attempt, since the next sweep makes another.
+Task<> Host::lift(discovery::Drain drain) {
+  std::ignore = co_await annotate(drain.annotation_key(), nullptr);
+}
+
 // False if it is not allowed. A pod that has gone takes this host with it.
 Task<bool> Host::annotate_until_done(std::string key, boost::json::value value) {
   for (Backoff retry(50ms, 10s);; co_await sleep_for(retry.next())) {

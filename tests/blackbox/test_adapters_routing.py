@@ -213,3 +213,12 @@ def test_each_engine_of_a_mixed_pool_gets_the_name_that_it_knows(site, router):
     eventually(lambda: reached(router, model) == {vllm.address, sglang.address})
     sent = [json.loads(e.sim.stats()["last_request"]["body"])["model"] for e in (vllm, sglang)]
     assert sent == ["sql", "sim:sql"]
+
+
+def test_a_drain_that_a_former_leader_wrote_late_is_lifted(site, router):
+    site.engine("a")
+    model = routable(router, site, "sql")
+    stray = "drover.dev/drain.lora-0123456789abcdef"
+    site.of("pods").patch("a", metadata={"annotations": {stray: "sql"}})
+    eventually(lambda: stray not in site.of("pods").get("a")["metadata"]["annotations"])
+    eventually(lambda: router.request(chat(model=model)).status == 200)
