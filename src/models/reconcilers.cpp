@@ -253,6 +253,7 @@ Reconcilers::Pass Reconcilers::reconcile_playground(Key key) {
   const PlaygroundPlan plan = plan_playground(*playground, caches_->model_finder(), runtime.get(),
                                               caches_->child(kinds::autoscaler, key).get());
   Writer& writer = playground_writers_.try_emplace(key, *caches_).first->second;
+  if (writer.is_ahead_of_caches()) co_return Next::after(1s);
   const kube::Ref owner = kube::ref(*playground);
   const auto blocked = co_await attempt(writer, plan, owner);
   if (!blocked) co_return kube::ApiFailure(blocked.error());
