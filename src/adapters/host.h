@@ -102,6 +102,7 @@ class Host {
   const std::string& api_key() const { return keys_.front(); }
   engine::Family family() const;
   Task<kube::ApiResult<>> annotate(std::string key, boost::json::value value);
+  static bool is_worth_retrying(const kube::ApiResult<>& written);
 
   // host_loads.cpp
   void start_loads();

@@ -22,11 +22,11 @@ Setback setback_for_unread(const std::string& secret, const kube::ApiError& erro
 
 constexpr Duration longest_wait_for_mark = 1s;
 
-bool is_worth_retrying(const kube::ApiResult<>& written) {
+}  // namespace
+
+bool Host::is_worth_retrying(const kube::ApiResult<>& written) {
   return !written && !std::ranges::contains(std::array{400, 403, 422}, written.error().code);
 }
-
-}  // namespace
 
 void Host::load(LoadJob job) {
   if (!state_.loading.insert(job.weights.name).second) return;

@@ -47,11 +47,10 @@ Task<bool> Host::annotate_until_done(std::string key, boost::json::value value) 
   for (Backoff retry(50ms, 10s);; co_await sleep_for(retry.next())) {
     const auto written = co_await annotate(key, value);
     if (written) co_return true;
-    const int code = written.error().code;
-    if (code == 404) continue;
+    if (written.error().code == 404) continue;
     log::warn("cannot annotate a pod",
               {{"pod", pod_.key.text()}, {"error", written.error().message}});
-    if (code == 400 || code == 403 || code == 422) co_return false;
+    if (!is_worth_retrying(written)) co_return false;
   }
 }
 

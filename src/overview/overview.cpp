@@ -123,7 +123,7 @@ Node node_for(const Index& index, const api::Node& node) {
   Node made{entry_for(metadata, trace(index, node)),
             first_label(metadata, {"nvidia.com/gpu.product", "cloud.google.com/gke-accelerator",
                                    "karpenter.k8s.aws/instance-gpu-name"}),
-            first_label(metadata, {"node.kubernetes.io/instance-type"}),
+            first_label(metadata, {api::node_label::instance_type}),
             claim != nullptr ? claim->metadata.name : "",
             metadata.labels.contains("drover.dev/simulated")};
   map_gpus(index, node, made);
@@ -144,9 +144,9 @@ Claim claim_for(const Index& index, const api::NodeClaim& claim) {
   };
   Claim made{entry_for(claim.metadata, trace(index, claim)),
              first_label(claim.metadata, {capacity::managed::keys::pool, api::node_label::pool}),
-             label("node.kubernetes.io/instance-type"),
-             label("topology.kubernetes.io/zone"),
-             label("karpenter.sh/capacity-type"),
+             label(api::node_label::instance_type),
+             label(api::node_label::zone),
+             label(api::node_label::capacity_type),
              claim.status.node_name};
   const auto* price = purchase.is_object() ? purchase.get_object().if_contains("price") : nullptr;
   if (price != nullptr && price->is_number()) made.price = price->to_number<double>();

@@ -75,8 +75,7 @@ constexpr auto remedies = std::to_array<Remedy>({
 
     {"NoController",
      "Start `drover run` with that component in --components; `capacity` comes with --catalog. "
-     "With "
-     "the chart, turn it on in `components`. If it should be running, see its log."},
+     "With the chart, turn it on in `components`. If it should be running, see its log."},
     {"ActuationMissing",
      "Add `actuation` to the --components of `drover run`, or to the chart's `components`."},
     {"NoRouter",

@@ -4,6 +4,7 @@
 
 #include "actuation/pods/marks.h"
 #include "api/dual_pods.h"
+#include "api/node_labels.h"
 #include "base/text.h"
 #include "capacity/kinds.h"
 #include "kube/json_text.h"
@@ -264,7 +265,7 @@ Finding trace(const Index& index, const api::NodeClaim& claim) {
   Finding found = claim.metadata.deletion_timestamp
                       ? Finding{State::stopped, "Releasing", "its machine is being given back"}
                       : claim_progress(claim);
-  std::string note(kube::value_of(claim.metadata.labels, "node.kubernetes.io/instance-type"));
+  std::string note(kube::value_of(claim.metadata.labels, api::node_label::instance_type));
   note += fmt::format("{}ordered {} ago", note.empty() ? "" : ", ",
                       age_text(index.age_of(claim.metadata)));
   return through("NodeClaim", claim.metadata, std::move(note), std::move(found));

@@ -187,8 +187,8 @@ std::string Answer::machine_table() const {
   const auto add = [&](const Seat& seat, const kube::Labels& labels, std::string_view pool,
                        std::string price, const Names& pods) {
     rows.push_back({node_name(seat),
-                    or_dash(kube::value_of(labels, "node.kubernetes.io/instance-type")),
-                    or_dash(pool), or_dash(kube::value_of(labels, api::node_label::zone)),
+                    or_dash(kube::value_of(labels, api::node_label::instance_type)), or_dash(pool),
+                    or_dash(kube::value_of(labels, api::node_label::zone)),
                     or_dash(kube::value_of(labels, api::node_label::capacity_type)),
                     std::move(price), some_of(pods)});
   };
@@ -201,7 +201,7 @@ std::string Answer::machine_table() const {
   for (std::size_t i = 0; i < on_node_.size(); ++i) {
     const kube::Labels& labels = problem.nodes[i].labels;
     if (on_node_[i].empty() || !fits()) continue;
-    add({false, i}, labels, kube::value_of(labels, "karpenter.sh/nodepool"), "exists", on_node_[i]);
+    add({false, i}, labels, kube::value_of(labels, api::node_label::pool), "exists", on_node_[i]);
   }
   return rows.size() > 1 ? table_of(rows, left_out) : "";
 }

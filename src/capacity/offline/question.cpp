@@ -5,6 +5,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "api/node_labels.h"
 #include "capacity/flavor_option.h"
 #include "workload/marks.h"
 #include "workload/render.h"
@@ -86,11 +87,10 @@ class Asker {
          .allocatable = status.allocatable.empty() ? status.capacity : status.allocatable,
          .closed = node.spec.unschedulable || node.metadata.deletion_timestamp ||
                    (ready && ready->status != "True")});
-    problem().nodes.back().labels.emplace("kubernetes.io/hostname", node.metadata.name);
+    problem().nodes.back().labels.emplace(api::node_label::hostname, node.metadata.name);
     problem().nodes.back().allocatable.emplace("pods", Quantity(110));
     const auto pool = std::ranges::find(
-        problem().pools, kube::value_of(node.metadata.labels, "karpenter.sh/nodepool"),
-        &Pool::name);
+        problem().pools, kube::value_of(node.metadata.labels, api::node_label::pool), &Pool::name);
     if (pool == problem().pools.end() || node.metadata.deletion_timestamp) return;
     for (const auto& [name, amount] :
          status.capacity.empty() ? status.allocatable : status.capacity)
