@@ -15,8 +15,6 @@ namespace {
 
 constexpr Duration nvidia_smi_timeout = 20s;
 
-using Readings = std::vector<std::pair<std::string, std::uint64_t>>;
-
 Result<Captured> run_nvidia_smi(const std::string& field) {
   Command command{.errors = STDERR_FILENO};
   command.argv = {"nvidia-smi", "--query-gpu=uuid," + field, "--format=csv,noheader,nounits"};
@@ -42,8 +40,7 @@ Task<Result<Captured>> run_nvidia_smi_in_turn(std::string field) {
   co_return co_await in_thread(std::move(work));
 }
 
-// One number for each GPU, by UUID, in nvidia-smi's order.
-Task<Result<Readings>> ask_nvidia_smi(std::string field) {
+Task<Result<GpuReadings>> ask_nvidia_smi(std::string field) {
   const auto ran = co_await with_timeout(nvidia_smi_timeout, run_nvidia_smi_in_turn(field));
   if (!ran) co_return wrap(ran.error(), "nvidia-smi");
   const std::string output = valid_utf8(ran->output);
@@ -51,14 +48,7 @@ Task<Result<Readings>> ask_nvidia_smi(std::string field) {
     co_return fail("nvidia-smi ended with status {}: {}", ran->status.code,
                    truncate(trim(output), 300));
   }
-  Readings readings;
-  for (const std::string_view line : split(output, '\n')) {
-    const auto parts = cut(line, ",");
-    const auto number = parts ? parse_number<std::uint64_t>(trim(parts->second)) : std::nullopt;
-    if (!number) co_return fail("nvidia-smi gave no {} in {:?}", field, truncate(line, 300));
-    readings.emplace_back(trim(parts->first), *number);
-  }
-  co_return readings;
+  co_return parse_gpu_readings(output, field);
 }
 
 // GPU-3 has the index 3, and any other name its place in the list.
@@ -88,6 +78,17 @@ Result<GpuMemory> simulated_memory(const std::vector<Gpu>& gpus) {
 }
 
 }  // namespace
+
+Result<GpuReadings> parse_gpu_readings(std::string_view csv, std::string_view field) {
+  GpuReadings readings;
+  for (const std::string_view line : split(csv, '\n')) {
+    const auto parts = cut(line, ",");
+    const auto number = parts ? parse_number<std::uint64_t>(trim(parts->second)) : std::nullopt;
+    if (!number) return fail("nvidia-smi gave no {} in {:?}", field, truncate(line, 300));
+    readings.emplace_back(trim(parts->first), *number);
+  }
+  return readings;
+}
 
 Task<Result<std::vector<Gpu>>> visible_gpus() {
   std::vector<Gpu> gpus = simulated_gpus();

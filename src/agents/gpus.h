@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <map>
 #include <string>
+#include <string_view>
+#include <utility>
 #include <vector>
 
 #include "base/error.h"
@@ -18,6 +20,10 @@ struct Gpu {
   std::string uuid;
   std::uint64_t index = 0;  // As CUDA_VISIBLE_DEVICES counts.
 };
+
+// One number for each GPU, by UUID, in the order of nvidia-smi's lines. `field` is for the error.
+using GpuReadings = std::vector<std::pair<std::string, std::uint64_t>>;
+Result<GpuReadings> parse_gpu_readings(std::string_view csv, std::string_view field);
 
 // Never an empty list. The cause is `not_found` if there is no nvidia-smi to run.
 Task<Result<std::vector<Gpu>>> visible_gpus();

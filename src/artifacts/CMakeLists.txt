@@ -8,6 +8,7 @@ drover_library(artifacts USES kube net SOURCES
   download.cpp
   folder.cpp
   hub.cpp
+  hub_page.cpp
   identity.cpp
   modelscope.cpp
   sigv4.cpp

@@ -1,14 +1,13 @@
 #include <algorithm>
 
 #include "artifacts/folder.h"
+#include "artifacts/hub_page.h"
 #include "artifacts/web.h"
 #include "base/text.h"
 #include "kube/json_text.h"
 
 namespace drover::artifacts {
 namespace {
-
-using kube::string_at;
 
 constexpr std::size_t max_commit_size = 128;
 
@@ -81,7 +80,7 @@ class Hub final : public Store {
     const auto model = web.json_of(co_await web.page(
         url_of(fmt::format("/api/models/{}/revision/{}", source_.container, revision()))));
     if (!model) co_return Setback(model.error());
-    commit_ = net::percent_encode(string_at(*model, "/sha"));
+    commit_ = net::percent_encode(kube::string_at(*model, "/sha"));
     if (commit_.empty() || commit_.size() > max_commit_size) {
       co_return transient("the hub names no commit for the revision");
     }
@@ -91,23 +90,13 @@ class Hub final : public Store {
   // Those of one page that lie under `prefix`, named without it.
   Outcome<> add_files(const boost::json::value& page, std::string_view prefix,
                       FileList& files) const {
-    if (!page.is_array()) return transient("the hub's list of files is not a list");
-    for (const boost::json::value& entry : page.get_array()) {
-      const std::string_view path = string_at(entry, "/path");
-      if (string_at(entry, "/type") != "file" || !path.starts_with(prefix)) continue;
-      const auto* size = entry.get_object().if_contains("size");
-      if (size == nullptr || !size->is_int64() || size->get_int64() < 0) {
-        return transient("the hub gives no size for {}", quoted_name(path));
-      }
-      // The `oid` beside an `lfs` is that of the pointer file.
-      const auto* lfs = entry.get_object().if_contains("lfs");
-      const auto checksum = lfs != nullptr && lfs->is_object()
-                                ? Checksum::from_hex("sha256", string_at(*lfs, "/oid"))
-                                : Checksum::from_hex("git-sha1", string_at(entry, "/oid"));
-      auto added = files.add({.name = std::string(path.substr(prefix.size())),
+    const auto listed = read_hugging_face_page(page, prefix);
+    if (!listed) return Setback(listed.error());
+    for (const auto& [path, size, checksum] : *listed) {
+      auto added = files.add({.name = path.substr(prefix.size()),
                               .url = url_of(fmt::format("/{}/resolve/{}/{}", source_.container,
                                                         commit_, encode_path(path))),
-                              .size = size->get_int64(),
+                              .size = size,
                               .checksum = checksum,
                               .version = checksum ? checksum->hex : commit_});
       if (!added) return added;

@@ -1,6 +1,5 @@
-#include "artifacts/folder.h"
+#include "artifacts/hub_page.h"
 #include "artifacts/web.h"
-#include "kube/json_text.h"
 
 namespace drover::artifacts {
 namespace {
@@ -38,29 +37,17 @@ class ModelScope final : public Store {
 
  private:
   Outcome<Listing> listing_of(const boost::json::value& answer) const {
-    std::error_code absent;
-    const auto* entries = answer.find_pointer("/Data/Files", absent);
-    // Some failures come with the status 200.
-    if (entries == nullptr || !entries->is_array() || entries->get_array().empty()) {
-      return problem(Problem::Kind::not_found, "the hub lists no files for this revision");
-    }
+    const auto listed = read_modelscope_page(answer);
+    if (!listed) return Setback(listed.error());
     FileList files;
-    for (const boost::json::value& entry : entries->get_array()) {
-      if (kube::string_at(entry, "/Type") != "blob") continue;
-      const std::string_view path = kube::string_at(entry, "/Path");
-      const auto* size = entry.get_object().if_contains("Size");
-      // No commit is pinned, so only the checksums keep two commits' files apart.
-      const auto checksum = Checksum::from_hex("sha256", kube::string_at(entry, "/Sha256"));
-      if (size == nullptr || !size->is_int64() || size->get_int64() < 0 || !checksum) {
-        return transient("the hub gives no size or no checksum for {}", quoted_name(path));
-      }
+    for (const auto& [path, size, checksum] : *listed) {
       net::Url url = repository_;
       url.query = fmt::format("Revision={}&FilePath={}", revision_, net::percent_encode(path));
-      const auto added = files.add({.name = std::string(path),
+      const auto added = files.add({.name = path,
                                     .url = std::move(url),
-                                    .size = size->get_int64(),
+                                    .size = size,
                                     .checksum = checksum,
-                                    .version = checksum->hex});
+                                    .version = checksum.value().hex});
       if (!added) return Setback(added.error());
     }
     return Listing{.files = files.take()};

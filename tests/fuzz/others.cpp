@@ -5,10 +5,13 @@
 #include <vector>
 
 #include "agents/driver/progress.h"
+#include "agents/gpus.h"
+#include "artifacts/hub_page.h"
 #include "artifacts/identity.h"
 #include "base/text.h"
 #include "capacity/budgets.h"
 #include "engine/lora.h"
+#include "engine/lora_json.h"
 #include "overview/names.h"
 #include "tests/fuzz/target.h"
 #include "workload/source.h"
@@ -50,6 +53,20 @@ void cloud_pass(std::string_view input) {
   }
 }
 
+void hub_page(std::string_view input) {
+  using Files = std::vector<artifacts::HubFile>;
+  const auto page = engine::json_or_null(input);
+  for (const auto& file : artifacts::read_hugging_face_page(page, "a/").value_or(Files()))
+    expect(file.path.starts_with("a/"), "a file lies in the folder that was asked for");
+  for (const auto& file : artifacts::read_modelscope_page(page).value_or(Files()))
+    expect(file.checksum.has_value(), "a file of no commit has a checksum");
+}
+
+void gpu_readings(std::string_view input) {
+  if (const auto readings = agents::parse_gpu_readings(input, "index"))
+    expect(readings->size() == split(input, '\n').size(), "no GPU is left out");
+}
+
 void request_counts(std::string_view input) {
   driver::RequestCounter counter(8);
   for (const std::string_view line : split(input, '\n')) {
@@ -85,6 +102,13 @@ std::vector<Target> other_targets() {
         R"({"AccessKeyId":"a","SecretAccessKey":"s","Token":"t","Expiration":"2030-01-01T00:00:00Z"})",
         "<AccessKeyId>a</AccessKeyId><SecretAccessKey>s&amp;</SecretAccessKey>"
         "<Expiration>2030-01-01T00:00:00Z</Expiration>"}},
+      {"hub-page",
+       hub_page,
+       {R"([{"type":"directory","path":"a"},{"type":"file","path":"a/b","size":1,"oid":")" +
+            std::string(40, 'a') + R"(","lfs":{"oid":")" + std::string(64, 'b') + R"("}}])",
+        R"({"Data":{"Files":[{"Type":"blob","Path":"a","Size":1,"Sha256":")" +
+            std::string(64, 'c') + R"("}]}})"}},
+      {"gpu-readings", gpu_readings, {"GPU-a, 0\r\nGPU-b, 1\n", "GPU-a, [N/A]\n"}},
       {"request-counts",
        request_counts,
        {"Running loglikelihood requests\nCached requests: 10, Requests remaining: 40\n"
