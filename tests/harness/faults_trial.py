@@ -1,6 +1,7 @@
 """Plays a scenario in some weather, and judges it by an undisturbed run."""
 
 import collections
+import http.client
 import shutil
 import time
 import traceback
@@ -33,7 +34,13 @@ def _settle(world, expected, patience):
         assert not world.crash, world.crash
         assert quiet, "writes do not cease:\n" + "\n".join(world.door.trace[-5:])
         before = world.door.last_write
-        state = world.state()
+        try:
+            state = world.state()
+        except (OSError, http.client.HTTPException) as error:
+            # An engine ends before its pod goes, and Kubernetes may be slow to collect that.
+            assert time.monotonic() + 2 < deadline, f"an engine does not answer: {error}"
+            last = []
+            continue
         if world.door.last_write != before:
             last = None
             continue

@@ -173,10 +173,7 @@ class World(Team):
 
     def state(self):
         objects = {kind: self.all(kind) for kind in self.kinds}
-        try:
-            return normalise(self.name, objects, self.engines(), self.masks)
-        except OSError as error:
-            raise AssertionError(f"an engine does not answer: {error}") from error
+        return normalise(self.name, objects, self.engines(), self.masks)
 
     def made(self):
         """How many there have ever been, by kind. A pod counts once it has a node."""
