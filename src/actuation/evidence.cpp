@@ -98,8 +98,7 @@ Task<std::string> last_words(Commons& commons, const Provider& provider) {
   const bool has_restarted = exited != nullptr && exited->state.running;
   const std::string name = exited ? exited->name : std::string(main_container);
   if (exited != nullptr) {
-    const auto& exit =
-        exited->state.terminated ? exited->state.terminated : exited->last_state.terminated;
+    const auto& exit = exited->last_exit();
     if (exit && !exit->message.empty()) co_return exit->message;
   }
   // The kubelet may have started it again since the status that we have.

@@ -13,17 +13,11 @@ Fault fault(std::string reason, fmt::format_string<Args...> format, Args&&... ar
   return {std::move(reason), fmt::format(format, std::forward<Args>(args)...)};
 }
 
-const api::ContainerPhase* last_exit(const ContainerStatus& container) {
-  if (container.state.terminated) return &*container.state.terminated;
-  return container.last_state.terminated ? &*container.last_state.terminated : nullptr;
-}
-
 std::optional<Fault> pod_fault(const Provider& provider) {
   const Pod& pod = *provider.pod;
   if (const ContainerStatus* container = exited_container(provider)) {
-    const api::ContainerPhase* exit = last_exit(*container);
-    if (exit == nullptr)
-      return fault("EngineExited", "the container {} restarted", container->name);
+    const auto& exit = container->last_exit();
+    if (!exit) return fault("EngineExited", "the container {} restarted", container->name);
     return fault("EngineExited", "the container {} exited with code {} ({})", container->name,
                  exit->exit_code, exit->reason);
   }
@@ -134,9 +128,9 @@ const ContainerStatus* exited_container(const Provider& provider) {
   const ContainerStatus* main = provider.pod->main_status();
   if (main != nullptr && main->state.running)
     return main->restart_count > 0 && !provider.record.is_launcher ? main : nullptr;
-  if (main != nullptr && last_exit(*main)) return main;
+  if (main != nullptr && main->last_exit()) return main;
   for (const ContainerStatus& each : provider.pod->status.init_container_statuses) {
-    if (last_exit(each) && last_exit(each)->exit_code != 0) return &each;
+    if (const auto& exit = each.last_exit(); exit && exit->exit_code != 0) return &each;
   }
   return nullptr;
 }

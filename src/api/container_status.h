@@ -32,6 +32,11 @@ struct ContainerStatus {
   std::int32_t restart_count = 0;
   ContainerState state;
   ContainerState last_state;
+
+  // A kubelet moves an exit to `last_state` only once it goes on to the next run.
+  const std::optional<ContainerPhase>& last_exit() const {
+    return state.terminated ? state.terminated : last_state.terminated;
+  }
 };
 BOOST_DESCRIBE_STRUCT(ContainerStatus, (), (name, image, ready, restart_count, state, last_state))
 

@@ -15,7 +15,7 @@ bool is_stopped_by_our_image(const Pod& pod) {
   if (pod.metadata.deletion_timestamp || pod.has_ended()) return false;
   for (const ContainerStatus& each : pod.status.init_container_statuses) {
     if (each.name != workload::installer_name) continue;
-    const auto& exit = each.state.terminated ? each.state.terminated : each.last_state.terminated;
+    const auto& exit = each.last_exit();
     return cannot_be_pulled(each) || (exit && exit->exit_code != 0);
   }
   return pod.status.init_container_statuses.empty() &&

@@ -113,8 +113,7 @@ std::optional<Objection> container_trouble(const ContainerStatus& container, con
   const bool is_loader = container.name.starts_with(workload::loader_name);
   Objection trouble{.reason = is_loader ? "DownloadFailed" : "EngineCrashing"};
   // While it is tried again, the last failure stands.
-  const auto& exit =
-      container.state.terminated ? container.state.terminated : container.last_state.terminated;
+  const auto& exit = container.last_exit();
   if (waiting.reason.ends_with("Error") ||
       (exit && exit->reason == "StartError" && !container.ready)) {
     trouble.message =

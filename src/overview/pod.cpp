@@ -92,7 +92,7 @@ std::string Pod::why_unscheduled() const {
 
 std::string Pod::last_words() const {
   for (const models::ContainerStatus& container : status.container_statuses) {
-    if (const auto& end = container.last_state.terminated; end && !trim(end->message).empty())
+    if (const auto& end = container.last_exit(); end && !trim(end->message).empty())
       return std::string(trim(end->message));
   }
   return "";

@@ -113,8 +113,7 @@ Finding refine(workload::Objection trouble, const models::ContainerStatus& conta
     if (!waiting.message.empty()) found.message += ": " + waiting.message;
     return found;
   }
-  const auto& end =
-      container.state.terminated ? container.state.terminated : container.last_state.terminated;
+  const auto& end = container.last_exit();
   if (!end || waiting.reason.ends_with("Error") || end->reason == "StartError") {
     found.reason = "CannotStart";
     return found;

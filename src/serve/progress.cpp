@@ -20,7 +20,7 @@ namespace {
 using kube::string_at;
 using overview::items_at;
 
-// The controller may see the Playground before its model, and says so for a moment.
+// The controller may see the Playground before its model's change, and objects for a moment.
 constexpr Duration failure_must_last = 2s;
 constexpr Duration silence_is_odd = 15s;
 
@@ -90,6 +90,8 @@ std::string failure_in(const api::Playground& playground, const Census& census) 
       progress->observed_generation != playground.metadata.generation) {
     return "";
   }
+  // We wrote the model, so a controller that misses it is behind, however long that lasts.
+  if (progress->reason == "AbortProcessing") return "";
   const auto* trouble = std::ranges::find(pod_troubles, progress->reason, &PodTrouble::reason);
   const bool of_a_pod = trouble != pod_troubles.end();
   if (of_a_pod && !census.stumbled) return "";

@@ -259,6 +259,26 @@ TEST(ServeProgress, IsNotMisledByOlderPods) {
   EXPECT_EQ(with({pod_of("new", crashed)}).failure, "");
 }
 
+TEST(ServeProgress, QuotesAnEngineThatIsNotYetWaitingToRunAgain) {
+  api::Playground playground;
+  playground.status.conditions = {{"Progressing", "False", "EngineCrashing", "it exited"}};
+  for (const std::string_view field : {"state", "lastState"}) {
+    const std::string status = fmt::format(
+        R"({{"containerStatuses": [{{"{}": {{"terminated": {{"message": "bad magic"}}}}}}]}})",
+        field);
+    const std::vector pods{pod_of("new", status)};
+    EXPECT_THAT(standing_of(playground, pods, "new").failure, HasSubstr("bad magic")) << field;
+  }
+}
+
+TEST(ServeProgress, WaitsForAControllerThatHasNotSeenTheModel) {
+  api::Playground playground;
+  playground.status.conditions = {{"Progressing", "False", "AbortProcessing", "no OpenModel"}};
+  EXPECT_EQ(standing_of(playground, {}, "new").failure, "");
+  playground.status.conditions.front().reason = "InvalidModel";
+  EXPECT_THAT(standing_of(playground, {}, "new").failure, HasSubstr("InvalidModel"));
+}
+
 TEST(BuiltInEngines, AreUnderstoodByDiscovery) {
   const auto load = engine::parse_load("tgi_queue_size 3\ntgi_batch_current_size 2\n");
   EXPECT_EQ(load, (engine::Load{.waiting = 3, .running = 2}));
