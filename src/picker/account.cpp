@@ -56,6 +56,11 @@ void Account::failed(ErrorCode code) {
   series.errors.at(std::to_underlying(code)).add();
 }
 
+void Account::failed_at_endpoint(int status) {
+  if (status >= 500 && series_ != nullptr) series_->server_errors.add();
+  failed(ErrorCode::model_server_error);
+}
+
 void Account::response_piece(std::size_t bytes, bool streamed) {
   if (!running_ || bytes == 0) return;
   response_bytes_ += bytes;

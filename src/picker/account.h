@@ -28,6 +28,7 @@ class Account {
   void picked(const routing::Assignment& assignment, std::uint32_t prompt_tokens);
   void not_picked();
   void failed(ErrorCode code);  // Only the first counts.
+  void failed_at_endpoint(int status);
 
   void response_piece(std::size_t bytes, bool streamed);
   void completed(const std::optional<routing::Usage>& usage, bool streamed);

@@ -89,6 +89,9 @@ void report_requests(Page& page, const RequestSeries& series, bool queueing) {
                   "Requests that were refused, or that an engine failed."},
                  {models + code, full + code}, errors.value());
   }
+  page.counter({"drover_picker_server_errors_total", "",
+                "Requests given an endpoint that then got a 5xx, from the engine or the proxy."},
+               model, series.server_errors.value());
   const Page::LabelSets usual(models, full);
   for (const auto& [names, figure] : request_histograms)
     page.histogram(names, usual, series.*figure);

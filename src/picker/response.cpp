@@ -20,7 +20,7 @@ Result<> Response::on_headers(const Message& message, const Options& options) {
   if (options.conformance && !message.served_by.empty())
     reply.set.emplace_back("x-conformance-test-served-endpoint", message.served_by);
   if (decision_ != nullptr) {
-    if (!success_) account_->failed(ErrorCode::model_server_error);
+    if (!success_) account_->failed_at_endpoint(status);
     // Envoy's own circuit breakers and timeouts say nothing of the endpoint.
     const bool unwell = (status == 502 || status == 503) &&
                         routing::first_header(headers, "x-envoy-overloaded").empty();

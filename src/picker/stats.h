@@ -56,6 +56,7 @@ struct RequestSeries {
   Tally running;
   Tally rewrites;
   Tally failed_picks;
+  Tally server_errors;
   Tally queued;
   Tally queued_bytes;
   Tally estimated_prompt_tokens;

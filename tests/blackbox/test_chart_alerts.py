@@ -28,6 +28,7 @@ LEFT = (
     "inference_extension_flow_control_request_queue_duration_seconds_count"
     '{model_name="m",outcome="EvictedContextCancelled"}'
 )
+BROKEN = 'drover_picker_server_errors_total{model_name="m"}'
 NOT_OURS = ("BadRequest", "PreconditionFailed", "ResourceExhausted", "ModelServerError")
 # By alert: its own labels, and each series as it is in trouble and in health.
 CASES = {
@@ -46,8 +47,8 @@ CASES = {
     "DroverPickerRequestsFailing": (
         {"model_name": "m"},
         {PICKED: ("0+600x120", RISING)}
-        | {REFUSED % "ServiceUnavailable": ("0+30x120", "0+62x120"), LEFT: (FLAT, RISING)}
-        | {REFUSED % "Internal": ("0+30x120", FLAT)}
+        | {REFUSED % "ServiceUnavailable": ("0+15x120", "0+62x120"), LEFT: (FLAT, RISING)}
+        | {REFUSED % "Internal": ("0+15x120", FLAT), BROKEN: ("0+15x120", FLAT)}
         | {REFUSED % code: (RISING, RISING) for code in NOT_OURS},
     ),
     "DroverNoLeader": (
@@ -128,7 +129,7 @@ def picker():
 
 
 def send_each_kind(picker):
-    """`sim` fails only by its clients' faults, and `lost` is never served."""
+    """`sim` fails only by its clients' faults, `broken` by its engine's, and `lost` has none."""
     queued = "llm_d_epp_flow_control_queue_size"
     with picker.open(chat()) as first:
         first.decision()
@@ -138,6 +139,9 @@ def send_each_kind(picker):
         eventually(lambda: picker.metric(queued) == 0)
         first.respond(b"{}", status=400)
     picker.pick(chat())
+    with picker.open(chat(model="broken")) as call:
+        call.decision()
+        call.respond(b"{}", status=500)
     picker.pick(b"not JSON")
     picker.pick(chat(model="lost"), subset=[])
 
@@ -151,6 +155,8 @@ def picker_queries():
 
 def test_the_picker_serves_every_metric_that_is_read_of_it(picker):
     send_each_kind(picker)
+    errors = "drover_picker_server_errors_total"
+    assert (picker.metric(errors), picker.metric(errors, model_name="broken")) == (1, 1)
     served = labels_by_metric(picker.status_page("/metrics").body.decode())
     panels, alert = picker_queries()
     for query in (*panels, alert):
@@ -170,5 +176,5 @@ def test_a_real_prometheus_draws_the_picker_and_blames_it_for_no_clients_fault(p
             found = ask("query", query=alert.removesuffix("> 0.05"))["result"]
             return {each["metric"]["model_name"]: float(each["value"][1]) for each in found}
 
-        eventually(lambda: shares() == pytest.approx({"sim": 0, "lost": 1}))
+        eventually(lambda: shares() == pytest.approx({"sim": 0, "broken": 1, "lost": 1}))
         assert [query for query in panels if not ask("query", query=query)["result"]] == []

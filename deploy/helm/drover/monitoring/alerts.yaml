@@ -19,12 +19,13 @@ groups:
         annotations:
           summary: Over 5% of the requests for {{ $labels.model }} fail.
           description: The routers log each failure, and `drover explain` says why a model does not serve.
-      # The picker's own 500s and 503s, less the clients that left its queue, which it counts as 503s.
+      # Engines' 5xx and the picker's own, less the clients that left its queue, which it counts as 503s.
       # ModelServerError is left out, since it also counts an engine's 400 for a bad request.
       - alert: DroverPickerRequestsFailing
         expr: >-
           sum by (model_name) (
           rate(inference_objective_request_error_total{error_code=~"Internal|ServiceUnavailable"}[5m])
+          or rate(drover_picker_server_errors_total[5m])
           or -rate(inference_extension_flow_control_request_queue_duration_seconds_count{outcome="EvictedContextCancelled"}[5m]))
           / sum by (model_name) (
           rate(inference_objective_request_total[5m])
@@ -32,8 +33,8 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: The picker fails over 5% of the requests for "{{ $labels.model_name }}".
-          description: Usually its pool has no ready endpoint. The routers log each refusal.
+          summary: Over 5% of the requests for "{{ $labels.model_name }}" through the picker fail.
+          description: Its pool has no ready endpoint, or its engines answer 5xx. The routers log each refusal.
       - alert: DroverRequestsWaiting
         expr: sum by (model) (drover_queued_requests{priority!="low"}) > 0
         for: 15m
