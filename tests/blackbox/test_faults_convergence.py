@@ -73,6 +73,11 @@ class LeavesWeightsLoaded(Adapters):
         self.site.engines["b"].load("stray", "/stray")
 
 
+class LosesAnEngine(Pools):
+    def engines(self):
+        raise ConnectionRefusedError
+
+
 class BuysTwice(Capacity):
     def play(self):
         super().play()
@@ -185,7 +190,20 @@ class SteadyQueue(Queue):
         assert not [it for it in self.door.trace if "WaitForRecovery" in it]
 
 
+class LateGarbage(Pools):
+    """At the first look, a deleted pod is still listed and its engine has ended."""
+
+    looks = 0
+
+    def engines(self):
+        self.looks += 1
+        if self.looks == 1:
+            raise ConnectionRefusedError
+        return super().engines()
+
+
 HARD_WEATHER = {
+    LateGarbage: Weather,
     CarefulGate: LateGates,
     CarefulModels: LateDeletions,
     SteadyModels: LateFallback,
@@ -197,6 +215,7 @@ SABOTAGE = {
     KeepsAFinalizer: '+ pool/a .metadata.finalizers.0 = "drover.dev/stray"',
     NeverRests: "writes do not cease",
     LeavesWeightsLoaded: '+ engines .b.adapters.stray = "/stray"',
+    LosesAnEngine: "an engine does not answer",
     BuysTwice: "it made {'nodes': 4}",
 }
 
