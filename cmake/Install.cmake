@@ -4,6 +4,10 @@
 target_link_options(drover PRIVATE LINKER:--disable-new-dtags)
 set_target_properties(drover PROPERTIES INSTALL_RPATH "$ORIGIN/../lib")
 
+set(CMAKE_INSTALL_MESSAGE NEVER)
+if(POLICY CMP0207)
+  cmake_policy(SET CMP0207 NEW) # Otherwise each "lib//" in a library's search path is a warning.
+endif()
 install(TARGETS drover RUNTIME_DEPENDENCY_SET libraries DESTINATION bin)
 install(RUNTIME_DEPENDENCY_SET libraries DESTINATION lib
   DIRECTORIES "${CMAKE_PREFIX_PATH}/lib"
