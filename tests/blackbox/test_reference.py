@@ -8,6 +8,7 @@ from harness.gateway import chat, route
 from harness.programs import DROVER, ROOT
 from harness.sim import Sim
 from harness.views import drover
+from harness.waiting import eventually
 
 from tools import reference
 
@@ -46,6 +47,7 @@ def test_no_listed_key_is_gone_from_the_sources():
 def test_what_a_gateway_really_exports_is_listed():
     with Sim() as sim, route(sim.endpoints) as gateway:
         assert gateway.request(chat()).status == 200
+        eventually(lambda: gateway.metric("drover_requests_total"))  # It follows the last byte.
         page = gateway.status_page("/metrics").body.decode()
     exported = {*re.findall(r"^# HELP (\S+)", page, re.MULTILINE)}
     listed = {*re.findall(r"`(\w+)`", (reference.FOLDER / "metrics.md").read_text())}
