@@ -13,6 +13,7 @@ struct NodeSpec {
 
   static void describe(kube::Fields<NodeSpec>& field) {
     field(&NodeSpec::provider_id).named("providerID");
+    field(&NodeSpec::unschedulable).omit_zero();  // Or applying a node would uncordon it.
   }
 };
 BOOST_DESCRIBE_STRUCT(NodeSpec, (), (provider_id, unschedulable, taints))

@@ -128,7 +128,7 @@ bool is_left_out(const Field& field, const json::value& value) {
   if (value.is_null()) return true;
   const Schema& schema = field.schema;
   if (schema.is_required || schema.is_defaulted) return false;
-  if (schema.omits_zero && value == 0) return true;
+  if (schema.omits_zero && (value == 0 || value == false)) return true;
   // Only if its absence means the same: `emptyDir: {}` in an optional or in raw JSON must stay.
   return is_empty_value(value) && value == encode_from(field.codec(), field.initial);
 }

@@ -80,7 +80,7 @@ class Schema {
   Schema& required();
   Schema& defaulted();  // To the member's initializer.
 
-  Schema& omit_zero();  // For a number in which 0 means unset.
+  Schema& omit_zero();  // For a member in which 0 or false means unset.
 
   std::string name;
   bool is_required = false;

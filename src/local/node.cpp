@@ -8,9 +8,6 @@
 
 #include "base/text.h"
 
-template const drover::kube::Codec& drover::kube::codec_of<drover::local::NodeStatus>();
-template const drover::kube::Codec& drover::kube::codec_of<drover::local::Node>();
-
 namespace drover::local {
 namespace {
 
@@ -36,14 +33,14 @@ Result<ResourceList> parse_amounts(std::string_view text) {
   return amounts;
 }
 
-Result<Taint> parse_taint(std::string_view text) {
+Result<api::Taint> parse_taint(std::string_view text) {
   const auto parts = cut(text, ":");
   if (!parts || (parts->second != "NoSchedule" && parts->second != "PreferNoSchedule" &&
                  parts->second != "NoExecute")) {
     return fail("the taint {:?} must end in :NoSchedule, :PreferNoSchedule or :NoExecute", text);
   }
   const auto [key, value] = cut(parts->first, "=").value_or(std::pair(parts->first, ""));
-  return Taint{std::string(key), std::string(value), std::string(parts->second)};
+  return api::Taint{std::string(key), std::string(value), std::string(parts->second)};
 }
 
 Result<> add_setting(Node& node, std::string_view setting, std::string& amounts) {
@@ -55,7 +52,7 @@ Result<> add_setting(Node& node, std::string_view setting, std::string& amounts)
   }
   if (name == "taint") {
     return parse_taint(value).transform(
-        [&](Taint taint) { node.spec.taints.push_back(std::move(taint)); });
+        [&](api::Taint taint) { node.spec.taints.push_back(std::move(taint)); });
   }
   const auto label = cut(value, "=");
   if (name != "label" || !label) {
@@ -99,7 +96,7 @@ bool is_served(const Node& node) {
 bool takes_pods(const Node& node) {
   return kube::is_true(node.status.conditions, "Ready") &&
          std::ranges::none_of(node.spec.taints,
-                              [](const Taint& taint) { return means_not_ready(taint.key); });
+                              [](const api::Taint& taint) { return means_not_ready(taint.key); });
 }
 
 Node new_node(std::string_view name, const Machine& machine) {

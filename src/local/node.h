@@ -5,44 +5,17 @@
 #include <string_view>
 #include <vector>
 
-#include "kube/conditions.h"
+#include "api/node.h"
 #include "local/pod_spec.h"
 #include "local/simulated.h"
 
 // The machine's own Node, and simulated ones. Nothing here does anything but `measure_machine`.
 namespace drover::local {
 
+using api::Node;
+using api::NodeStatus;
+
 inline constexpr std::string_view own_node = "local";
-
-struct Taint {
-  std::string key;
-  std::string value;
-  std::string effect;
-
-  bool operator==(const Taint&) const = default;
-};
-BOOST_DESCRIBE_STRUCT(Taint, (), (key, value, effect))
-
-struct NodeSpec {
-  std::vector<Taint> taints;
-};
-BOOST_DESCRIBE_STRUCT(NodeSpec, (), (taints))
-
-struct NodeStatus {
-  ResourceList capacity;
-  ResourceList allocatable;
-  kube::Conditions conditions;
-};
-BOOST_DESCRIBE_STRUCT(NodeStatus, (), (capacity, allocatable, conditions))
-
-struct Node {
-  static constexpr kube::Resource resource{"", "v1", "Node", "nodes", false};
-
-  kube::ObjectMeta metadata;
-  NodeSpec spec;
-  NodeStatus status;
-};
-BOOST_DESCRIBE_STRUCT(Node, (), (metadata, spec, status))
 
 struct Machine {
   ResourceList capacity;
@@ -70,6 +43,3 @@ Result<Node> parse_simulated_node(std::string_view text, const Machine& machine)
 Result<NodeStatus> node_status(const Node& node, const Machine& machine, WallTime time);
 
 }  // namespace drover::local
-
-extern template const drover::kube::Codec& drover::kube::codec_of<drover::local::NodeStatus>();
-extern template const drover::kube::Codec& drover::kube::codec_of<drover::local::Node>();

@@ -14,10 +14,15 @@ TEST(SimulatedNode, HasWhatWasDeclaredAndTheMachinesRest) {
       must(parse_simulated_node("a,gpus=4,cpu=64,label=k=v,taint=t:NoExecute", machine));
   EXPECT_TRUE(is_served(node));
   EXPECT_EQ(kube::value_of(node.metadata.labels, "k"), "v");
-  EXPECT_TRUE((node.spec.taints == std::vector<Taint>{{"t", "", "NoExecute"}}));
+  EXPECT_TRUE((node.spec.taints == std::vector<api::Taint>{{"t", "", "NoExecute"}}));
   const ResourceList expected{
       {"cpu", Quantity(64)}, {"memory", Quantity(9)}, {"nvidia.com/gpu", Quantity(4)}};
   EXPECT_TRUE(must(node_status(node, machine, {})).allocatable == expected);
+}
+
+TEST(SimulatedNode, LeavesACordonAloneWhenItIsAppliedAgain) {
+  const auto applied = kube::encode(must(parse_simulated_node("a,taint=t:NoExecute", {})));
+  EXPECT_EQ(applied.at("spec").as_object().size(), 1);
 }
 
 TEST(SimulatedNode, NamesWhatIsWrong) {
