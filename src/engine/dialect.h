@@ -62,8 +62,4 @@ class Dialect {
   std::size_t start_length_ = 16;
 };
 
-inline std::optional<Load> parse_load(std::string_view page) {
-  return Dialect::common()->read(page);
-}
-
 }  // namespace drover::engine

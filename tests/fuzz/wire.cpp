@@ -131,7 +131,7 @@ void inference_answer(std::string_view input) {
 }
 
 void metrics_page(std::string_view input) {
-  if (const auto load = engine::parse_load(input))
+  if (const auto load = engine::Dialect::common()->read(input))
     expect(load->cache_use >= 0 && load->cache_use <= 1, "the cache's use is a share");
   std::ignore = engine::parse_activity(input);
   std::ignore = agents::llama::with_amounts_added(input, agents::llama::counters_in(input));

@@ -8,6 +8,8 @@
 namespace drover::engine {
 namespace {
 
+std::optional<Load> parse_load(std::string_view page) { return Dialect::common()->read(page); }
+
 TEST(Load, SumsVllmRanksAndAveragesTheirCaches) {
   const auto load = parse_load(R"(# HELP vllm:num_requests_waiting 9
 vllm:num_requests_waiting{engine="0",model_name="a } \" 7"} 2.0

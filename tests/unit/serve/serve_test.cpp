@@ -280,7 +280,7 @@ TEST(ServeProgress, WaitsForAControllerThatHasNotSeenTheModel) {
 }
 
 TEST(BuiltInEngines, AreUnderstoodByDiscovery) {
-  const auto load = engine::parse_load("tgi_queue_size 3\ntgi_batch_current_size 2\n");
+  const auto load = engine::Dialect::common()->read("tgi_queue_size 3\ntgi_batch_current_size 2\n");
   EXPECT_EQ(load, (engine::Load{.waiting = 3, .running = 2}));
   const auto listed = engine::parse_models(R"({"data": [{"id": "a:latest", "owned_by": "library"},
       {"id": "org/b:latest", "owned_by": "org"}, {"id": "c:latest", "owned_by": "vllm"}]})");
