@@ -65,9 +65,9 @@ std::string Tenancy::server_config() const {
 Record Record::of(const Pod& provider) {
   Record record;
   record.is_launcher = provider.metadata.labels.contains(label::launcher_config);
-  if (const auto parts = cut(provider.annotation(annotation::requester), " ")) {
+  if (const auto bound = api::dual::requester_in(provider.metadata.annotations)) {
     record.is_bound = true;
-    record.tenancy.requester = {std::string(parts->first), std::string(parts->second)};
+    record.tenancy.requester = {std::string(bound->uid), std::string(bound->name)};
     const discovery::Drain drain{drain_token(record.tenancy.requester)};
     record.is_unbinding = provider.metadata.annotations.contains(drain.annotation_key());
   }

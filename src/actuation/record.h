@@ -30,7 +30,7 @@ struct Binding {
   std::string uid;
   std::string name;
 
-  std::string text() const { return uid + ' ' + name; }
+  std::string text() const { return api::dual::Requester{uid, name}.text(); }
   // Short, and the same for every controller. It names drains and new providers.
   std::string digest() const;
   bool operator==(const Binding&) const = default;

@@ -4,6 +4,7 @@ drover_library(api USES base kube SOURCES
   backend_runtime.cpp
   built_in.cpp
   crds.cpp
+  dual_pods.cpp
   eval_report.cpp
   fma.cpp
   inference_pool.cpp

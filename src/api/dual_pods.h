@@ -1,6 +1,10 @@
 #pragma once
 
+#include <optional>
+#include <string>
 #include <string_view>
+
+#include "kube/labels.h"
 
 // The marks of dual pods that `actuation` shares with other parts. docs/actuation.md explains them.
 namespace drover::api::dual {
@@ -28,5 +32,16 @@ inline constexpr std::string_view engine = "drover.dev/engine";
 // Where a namespace keeps the token of its requesters and launchers.
 inline constexpr std::string_view token_secret = "drover-actuation";
 inline constexpr const char* token_variable = "DROVER_ACTUATION_TOKEN";
+
+// What the `binding` annotation holds.
+struct Requester {
+  std::string_view uid;
+  std::string_view name;
+
+  std::string text() const;
+};
+
+// From a provider's annotations. Nothing while it is unbound.
+std::optional<Requester> requester_in(const kube::Labels& annotations);
 
 }  // namespace drover::api::dual

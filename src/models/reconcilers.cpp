@@ -3,7 +3,6 @@
 #include <ranges>
 
 #include "api/dual_pods.h"
-#include "base/text.h"
 #include "workload/dual.h"
 #include "workload/marks.h"
 #include "workload/validation.h"
@@ -193,9 +192,9 @@ void Reconcilers::note_departure(const Pod& pod) {
   memory.room_freed[workload] = wall_now();
   memory.failed_starts.erase(pod.metadata.uid);
   // A provider that fails is deleted at once, and its loader's report with it.
-  const auto binding = cut(kube::value_of(pod.metadata.annotations, api::dual::binding), " ");
+  const auto binding = api::dual::requester_in(pod.metadata.annotations);
   if (!binding) return;
-  const auto requester = caches_->pods.get({pod.metadata.ns, std::string(binding->second)});
+  const auto requester = caches_->pods.get({pod.metadata.ns, std::string(binding->name)});
   if (auto trouble = trouble_with(pod); requester && trouble && trouble->reason != "EngineCrashing")
     memory.failed_starts[requester->metadata.uid] = std::move(*trouble);
 }

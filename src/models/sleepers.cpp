@@ -21,8 +21,8 @@ Problem trouble_of_pair(const Replica& replica, const Pod& requester, const Serv
   }
   if (replica.trouble) return replica.trouble;
   for (const auto& pod : seen.pods) {
-    const auto binding = kube::value_of(pod->metadata.annotations, api::dual::binding);
-    if (!binding.starts_with(requester.metadata.uid)) continue;
+    const auto binding = api::dual::requester_in(pod->metadata.annotations);
+    if (!binding || binding->uid != requester.metadata.uid) continue;
     if (auto trouble = trouble_with(*pod)) return trouble;
   }
   if (const auto known = seen.failed_starts.find(requester.metadata.uid);

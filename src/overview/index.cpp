@@ -4,7 +4,7 @@
 #include <array>
 #include <set>
 
-#include "actuation/pods/marks.h"
+#include "api/dual_pods.h"
 #include "base/text.h"
 #include "capacity/kinds.h"
 #include "workload/marks.h"
@@ -97,8 +97,8 @@ void Index::add_pods() {
     pods_of_service.add(ns, pod.label(workload::marks::service), pod);
     pods_labelled.add(ns, any_label, pod);
     pods_on.add("", pod.spec.node_name, pod);
-    if (const auto binding = cut(pod.annotation(actuation::annotation::requester), " "))
-      providers.add(ns, binding->first, pod);
+    if (const auto binding = api::dual::requester_in(pod.metadata.annotations))
+      providers.add(ns, binding->uid, pod);
     for (const auto& [key, value] : pod.metadata.labels) {
       if (selected.contains(key)) pods_labelled.add(ns, fmt::format("{}={}", key, value), pod);
     }

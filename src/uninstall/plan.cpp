@@ -10,6 +10,7 @@
 #include "actuation/pods/marks.h"
 #include "adapters/plan.h"
 #include "api/adapter_record.h"
+#include "api/dual_pods.h"
 #include "api/lm_eval_job.h"
 #include "api/node_labels.h"
 #include "api/standby.h"
@@ -161,8 +162,8 @@ void ungate_workloads(Plan& todo, const Survey& seen) {
 }
 
 std::string_view requester_uid(const Item& provider) {
-  const std::string_view binding = provider.annotation(actuation::annotation::requester);
-  return binding.substr(0, binding.find(' '));
+  const auto requester = api::dual::requester_in(provider.metadata.annotations);
+  return requester ? requester->uid : "";
 }
 
 void release_pods(Plan& todo, const Survey& seen) {

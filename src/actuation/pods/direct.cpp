@@ -103,7 +103,7 @@ void mark_bound(json::object& metadata, const kube::ObjectMeta& requester, const
   array_in(metadata, "finalizers").emplace_back(finalizer::provider);
   json::object& annotations = object_in(metadata, "annotations");
   annotations[annotation::nominal] = hash;
-  annotations[annotation::requester] = requester.uid + " " + requester.name;
+  annotations[annotation::requester] = api::dual::Requester{requester.uid, requester.name}.text();
   annotations[annotation::accelerators] = fmt::to_string(fmt::join(seat.gpu_uuids, ","));
   json::object& labels = object_in(metadata, "labels");
   labels[label::dual] = kube::label_value_for(requester.name);
